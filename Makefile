@@ -8,7 +8,7 @@ NGINX_DEV := /usr/share/nginx/src
 MODULE    := $(BUILD)/ngx_http_rivet_module.so
 AUTO      := $(BUILD)/nginx
 
-SOURCES := $(wildcard ngx_rivet_module/*/*.c)
+SOURCES := $(sort $(shell find ngx_rivet_module -name node_modules -prune -o -name "*.c" -print))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 STAMP   := $(AUTO)/configured
 

@@ -65,7 +65,7 @@ ngx_rivet_bus_start(ngx_rivet_bus_t *bus, ngx_cycle_t *cycle)
     bus->listener.handler = ngx_rivet_bus_look;
     bus->listener.data = bus;
 
-    ngx_rivet_bell_listen(&bus->listener);
+    ngx_rivet_wakeup_listen(&bus->listener);
 
     ngx_rivet_timer_init(&bus->tick, ngx_rivet_bus_tick, bus);
     ngx_rivet_timer_set(&bus->tick, ngx_current_msec, 0);

@@ -9,7 +9,7 @@
 
 #include "broadcast/rules.h"
 #include "broadcast/shared.h"
-#include "core/bell.h"
+#include "core/wakeup.h"
 #include "core/clock.h"
 
 

@@ -43,7 +43,7 @@ ngx_rivet_leader_resign(ngx_rivet_bus_t *bus)
     }
 
     if (ngx_atomic_cmp_set(&ngx_rivet_shared(bus)->leader, bus->claim, 0)) {
-        ngx_rivet_bell_ring();
+        ngx_rivet_wakeup_all();
     }
 
     bus->claim = 0;
@@ -154,7 +154,7 @@ ngx_rivet_leader_tend(ngx_rivet_bus_t *bus)
     if (bus->exiting && !(bus->claim & NGX_RIVET_CLAIM_EXITING)
         && ngx_rivet_leader_claim(bus, bus->claim))
     {
-        ngx_rivet_bell_ring();
+        ngx_rivet_wakeup_all();
     }
 
     ngx_rivet_poller_watch(bus);

@@ -101,7 +101,7 @@ ngx_rivet_round_close(ngx_rivet_bus_t *bus)
 
     if (!shared->ready) {
         shared->ready = 1;
-        ngx_rivet_bell_ring();
+        ngx_rivet_wakeup_all();
     }
 }
 

@@ -50,7 +50,7 @@ ngx_rivet_publish_line(ngx_rivet_bus_t *bus, const ngx_str_t *line)
     /* a writer that has work looks for more by itself */
 
     if (used == 0) {
-        ngx_rivet_bell_ring();
+        ngx_rivet_wakeup_all();
     }
 
     return NGX_OK;

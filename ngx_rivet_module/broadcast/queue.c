@@ -102,7 +102,7 @@ ngx_rivet_queue_settle(ngx_rivet_bus_t *bus, const ngx_str_t *reason)
 
     (void) ngx_atomic_fetch_add(&ngx_rivet_bus_stats(bus)->batches_written,
                                 reason == NULL);
-    ngx_rivet_bell_ring();
+    ngx_rivet_wakeup_all();
 
     return NGX_OK;
 }

@@ -14,7 +14,7 @@
 typedef struct {
     uint32_t subject;
     uint32_t text;
-} ngx_rivet_entry_t;
+} ngx_rivet_cached_t;
 
 
 ngx_int_t
@@ -110,7 +110,7 @@ ngx_rivet_feed_serve(ngx_rivet_bus_t *bus, ngx_str_t *chunk)
 {
     size_t            at, size;
     ngx_atomic_uint_t start = bus->cursor;
-    ngx_rivet_entry_t entry;
+    ngx_rivet_cached_t entry;
     ngx_rivet_event_t event = { 0 };
 
     /* a callback that subscribes may move the cursor */
@@ -170,7 +170,7 @@ ngx_rivet_feed_write(ngx_rivet_shared_t *shared, ngx_atomic_uint_t end,
                      ngx_rivet_event_t *event)
 {
     ngx_uint_t        i;
-    ngx_rivet_entry_t entry = { event->subject.len, event->text.len };
+    ngx_rivet_cached_t entry = { event->subject.len, event->text.len };
     ngx_str_t         parts[] = { { sizeof(entry), (u_char *) &entry },
                                   event->subject,
                                   event->text };
@@ -223,7 +223,7 @@ ngx_rivet_deliver_all(ngx_rivet_bus_t *bus, ngx_rivet_event_t *events,
     ngx_rivet_shared_change(shared, changes, NGX_RIVET_CHANGES);
     ngx_rivet_shared_unlock(shared);
 
-    ngx_rivet_bell_ring();
+    ngx_rivet_wakeup_all();
 
     /* now: the bell may come only after more than the feed holds */
 

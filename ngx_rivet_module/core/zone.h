@@ -47,4 +47,9 @@ ngx_int_t ngx_rivet_lock(ngx_rivet_lock_t *lock);
 
 ngx_flag_t ngx_rivet_process_is_gone(ngx_pid_t pid);
 
+/* Marks a place where the tests kill a process that is changing a zone. */
+#ifndef ngx_rivet_crash_point
+#define ngx_rivet_crash_point()
+#endif
+
 #endif

@@ -106,7 +106,7 @@ ngx_rivet_directory_changed(ngx_rivet_directory_t *dir)
 {
     (void) ngx_atomic_fetch_add(&dir->sh->changes, 1);
 
-    ngx_rivet_bell_ring();
+    ngx_rivet_wakeup_all();
 }
 
 
@@ -272,7 +272,7 @@ ngx_rivet_directory_start(ngx_rivet_directory_t *dir, ngx_cycle_t *cycle)
     dir->listener.handler = ngx_rivet_lookup_wake;
     dir->listener.data = dir;
 
-    ngx_rivet_bell_listen(&dir->listener);
+    ngx_rivet_wakeup_listen(&dir->listener);
 
     dir->purges = (ngx_rivet_subscriber_t){
         .pattern = ngx_string(NGX_RIVET_PURGE_SUBJECT),

@@ -63,7 +63,7 @@ struct ngx_rivet_lookup_s {
     void *data;
 
     /* "route" has failed: unless another is known, read the records again. */
-    unsigned doubt : 1;
+    unsigned route_failed : 1;
 
     /* Leaves an actor that has no live owner as it is. */
     unsigned passive : 1;

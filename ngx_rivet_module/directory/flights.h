@@ -19,7 +19,7 @@
 typedef struct {
     unsigned create : 1;
     unsigned place : 1;
-    unsigned doubt : 1;
+    unsigned route_failed : 1;
 } ngx_rivet_errand_t;
 
 typedef struct {

@@ -3,7 +3,7 @@
 #ifndef NGX_RIVET_DIRECTORY_INTERNAL_H
 #define NGX_RIVET_DIRECTORY_INTERNAL_H
 
-#include "core/bell.h"
+#include "core/wakeup.h"
 #include "core/zone.h"
 #include "directory/flights.h"
 #include "directory/routes.h"

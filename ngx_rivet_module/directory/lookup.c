@@ -15,7 +15,7 @@ ngx_rivet_lookup_accept(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
                         ngx_rivet_route_entry_t *entry)
 {
     if (!ngx_rivet_worker_is_alive(dir, entry->worker)
-        || (lookup->doubt && ngx_rivet_route_equal(entry, &lookup->route)))
+        || (lookup->route_failed && ngx_rivet_route_equal(entry, &lookup->route)))
     {
         return 0;
     }
@@ -62,7 +62,7 @@ ngx_rivet_lookup_suits(ngx_rivet_lookup_t *lookup, ngx_rivet_outcome_t *outcome)
         return !outcome->errand.create || lookup->create;
 
     default:
-        return outcome->errand.doubt || !lookup->doubt;
+        return outcome->errand.route_failed || !lookup->route_failed;
     }
 }
 
@@ -184,7 +184,7 @@ ngx_rivet_lookup_share(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
     }
 
     if (flight && ngx_rivet_since(flight->outcome.started) < NGX_RIVET_REMEMBER
-        && (flight->outcome.answer != NGX_RIVET_FOUND || lookup->doubt)
+        && (flight->outcome.answer != NGX_RIVET_FOUND || lookup->route_failed)
         && ngx_rivet_lookup_suits(lookup, &flight->outcome))
     {
         ngx_rivet_lookup_answer(dir, lookup, &flight->outcome);
@@ -205,7 +205,7 @@ ngx_rivet_lookup_share(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
         dir, lookup,
         (ngx_rivet_errand_t){ .create = lookup->create != NULL,
                               .place = !lookup->passive,
-                              .doubt = lookup->doubt });
+                              .route_failed = lookup->route_failed });
     if (*search == NULL) {
         return ngx_rivet_lookup_refuse(lookup,
                                        "too many lookups are under way");
@@ -435,7 +435,7 @@ ngx_rivet_lookup_report(ngx_rivet_directory_t *dir, ngx_rivet_search_t *search)
         ngx_rivet_directory_changed(dir);
 
     } else if (watched) {
-        ngx_rivet_bell_ring();
+        ngx_rivet_wakeup_all();
     }
 }
 

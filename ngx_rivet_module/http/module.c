@@ -1,11 +1,11 @@
 /* The main module: its directives, and each process's start and end. */
 
-#include "core/bell.h"
+#include "core/wakeup.h"
 #include "core/conf.h"
-#include "http/intercept.h"
+#include "http/hooks/intercept.h"
 #include "http/reply.h"
-#include "http/route.h"
-#include "http/router.h"
+#include "http/proxy/proxy.h"
+#include "http/proxy/attempt.h"
 
 
 #define NGX_HTTP_RIVET_ZONE_MIN (16 * 1024)
@@ -345,7 +345,7 @@ ngx_http_rivet_gateway(ngx_cycle_t *cycle)
 static ngx_int_t
 ngx_http_rivet_init_module(ngx_cycle_t *cycle)
 {
-    return ngx_http_rivet_configured(cycle) ? ngx_rivet_bell_create(cycle->log)
+    return ngx_http_rivet_configured(cycle) ? ngx_rivet_wakeup_create(cycle->log)
                                             : NGX_OK;
 }
 
@@ -359,7 +359,7 @@ ngx_http_rivet_init_process(ngx_cycle_t *cycle)
         return NGX_OK;
     }
 
-    if (ngx_rivet_bell_start(cycle->log) != NGX_OK
+    if (ngx_rivet_wakeup_start(cycle->log) != NGX_OK
         || ngx_rivet_store_start(rmcf->store, cycle) != NGX_OK
         || ngx_rivet_bus_start(rmcf->bus, cycle) != NGX_OK
         || ngx_rivet_directory_start(rmcf->directory, cycle) != NGX_OK)
@@ -381,7 +381,7 @@ ngx_http_rivet_exit_process(ngx_cycle_t *cycle)
     if (rmcf) {
         ngx_rivet_bus_stop(rmcf->bus);
         ngx_rivet_store_stop(rmcf->store);
-        ngx_rivet_bell_stop();
+        ngx_rivet_wakeup_stop();
     }
 }
 

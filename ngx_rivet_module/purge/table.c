@@ -66,7 +66,7 @@ ngx_rivet_hash(uint64_t hash, const ngx_str_t *text, uint64_t fold)
 
 
 static uint64_t
-ngx_rivet_hash_key(ngx_rivet_table_t *t, const ngx_rivet_entry_t *entry)
+ngx_rivet_hash_key(ngx_rivet_table_t *t, const ngx_rivet_cached_t *entry)
 {
     uint64_t   hash = t->epoch;
     ngx_uint_t i;
@@ -275,7 +275,7 @@ ngx_rivet_table_tag_is_newer(ngx_rivet_table_t *t, const ngx_str_t *tag,
 
 
 void
-ngx_rivet_table_purge_key(ngx_rivet_table_t *t, const ngx_rivet_entry_t *entry,
+ngx_rivet_table_purge_key(ngx_rivet_table_t *t, const ngx_rivet_cached_t *entry,
                           uint64_t n)
 {
     ngx_rivet_table_set(t, NGX_RIVET_PART_KEYS, ngx_rivet_hash_key(t, entry),
@@ -369,7 +369,7 @@ ngx_rivet_table_find_url(ngx_rivet_table_t *t, const ngx_rivet_url_t *url,
 
 
 uint64_t
-ngx_rivet_table_find(ngx_rivet_table_t *t, const ngx_rivet_entry_t *entry)
+ngx_rivet_table_find(ngx_rivet_table_t *t, const ngx_rivet_cached_t *entry)
 {
     uint64_t n = ngx_rivet_table_read(&t->all);
 

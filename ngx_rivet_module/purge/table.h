@@ -50,7 +50,7 @@ typedef struct {
     ngx_str_t       actor;   /* may be empty */
     ngx_str_t      *key;     /* the parts of its cache key */
     ngx_uint_t      key_parts;
-} ngx_rivet_entry_t;
+} ngx_rivet_cached_t;
 
 
 #define ngx_rivet_table_read(field) __atomic_load_n(field, __ATOMIC_ACQUIRE)
@@ -69,11 +69,11 @@ void ngx_rivet_table_purge_actor(ngx_rivet_table_t *t, const ngx_str_t *actor,
 void ngx_rivet_table_purge_tag(ngx_rivet_table_t *t, const ngx_str_t *tag,
                                uint64_t n);
 void ngx_rivet_table_purge_key(ngx_rivet_table_t       *t,
-                               const ngx_rivet_entry_t *entry, uint64_t n);
+                               const ngx_rivet_cached_t *entry, uint64_t n);
 
 /* The number of the latest purge that may have named it, or 0. */
 uint64_t ngx_rivet_table_find(ngx_rivet_table_t       *t,
-                              const ngx_rivet_entry_t *entry);
+                              const ngx_rivet_cached_t *entry);
 
 /* May a purge with a number above "n" have named it? */
 ngx_flag_t ngx_rivet_table_tag_is_newer(ngx_rivet_table_t *t,

@@ -2,8 +2,8 @@
 
 #include "core/conf.h"
 #include "core/text.h"
-#include "store/file.h"
-#include "store/s3.h"
+#include "store/file/file.h"
+#include "store/s3/s3.h"
 
 
 #define NGX_RIVET_STORE_TIMEOUT 3000

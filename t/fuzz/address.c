@@ -4,9 +4,9 @@
 
 #include <ngx_http.h>
 
-#include "http/address.h"
-#include "http/address_text.h"
-#include "http/key.h"
+#include "http/client/address.h"
+#include "http/client/address_text.h"
+#include "http/client/key.h"
 
 
 static void

@@ -1,4 +1,4 @@
-#include "store/listing.h"
+#include "store/s3/listing.h"
 #include "fuzz.h"
 #include "store/etag.h"
 

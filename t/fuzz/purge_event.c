@@ -8,7 +8,7 @@ fuzz(ngx_pool_t *pool, ngx_str_t *input)
     static ngx_rivet_table_t table;
 
     ngx_str_t               error, authority, rest;
-    ngx_rivet_entry_t       entry = { 0 };
+    ngx_rivet_cached_t       entry = { 0 };
     ngx_rivet_purge_event_t event;
 
     ngx_rivet_purge_event_read(

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
 #include "core/text.h"
-#include "http/redact.h"
+#include "http/client/mask.h"
 
 
 /* Whatever stands before them in a line, these are masked. */

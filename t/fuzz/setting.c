@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "directory/settings_text.h"
+#include "settings/text.h"
 
 
 void

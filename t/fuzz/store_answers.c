@@ -1,8 +1,8 @@
 /* Keys in each of their three forms, and error documents. */
 
 #include "fuzz.h"
-#include "store/fault.h"
-#include "store/keys.h"
+#include "store/net/fault.h"
+#include "store/credentials/keys.h"
 
 
 static ngx_rivet_keys_t keys;

@@ -1,6 +1,7 @@
 # Tests.  Included by the top Makefile, and run from there.
 
-TESTS ?= $(wildcard t/*.test.mjs)
+# The engine, package and soak tests have targets of their own.
+TESTS ?= $(filter-out t/engine/% t/package/% t/soak/%,$(wildcard t/*/*.test.mjs))
 
 # A recipe's prefix that puts a recent enough node, and its npm, on PATH.
 WITH_NODE = node=$$($(PROVIDE) node) && PATH=$${node%/*}:$$PATH &&
@@ -13,8 +14,8 @@ FUZZERS := $(patsubst t/%.c,$(BUILD)/%.so,$(wildcard t/fuzz/*.c))
 RUN = $(WITH_NODE) $(1) node t/lib/run.mjs
 
 # The files whose gateways can be another nginx.
-INTEGRATION = $(filter-out $(addprefix t/,$(addsuffix .test.mjs, \
-    allocations demo fuzz model unit)),$(TESTS))
+INTEGRATION = $(filter-out t/unit/% t/fuzz/% $(addprefix %/,$(addsuffix .test.mjs, \
+    allocations demo model)),$(TESTS))
 
 .PHONY: test test-tools test-stores test-engine test-package test-static \
     test-dynamic test-sanitize model soak bench mutant
@@ -22,11 +23,12 @@ INTEGRATION = $(filter-out $(addprefix t/,$(addsuffix .test.mjs, \
 # Test files run make too, and at the same time; what they share is built first.
 test test-stores test-static test-dynamic test-sanitize: $(SAN)/product.a
 
-test: $(MODULE) $(UNITS) $(FUZZERS) test-tools
+test: $(MODULE) test-tools $(if $(filter t/unit/%,$(TESTS)),$(UNITS)) \
+        $(if $(filter t/fuzz/%,$(TESTS)),$(FUZZERS))
 	@$(RUN) $(TESTS)
 
 test-stores: $(MODULE) test-tools
-	@$(call RUN,RIVET_S3=seaweedfs) $(wildcard t/store*.test.mjs t/broadcast*.test.mjs)
+	@$(call RUN,RIVET_S3=seaweedfs) $(wildcard t/store/*.test.mjs t/broadcast/*.test.mjs)
 
 # A network with only loopback: the engine has a telemetry client built in,
 # and the package's site has fixed ports.
@@ -135,4 +137,4 @@ $(SAN)/$(notdir $(MODULE)): $(SAN_OBJECTS) $(SAN)/t/lib/allocations.o \
 
 .PRECIOUS: $(SAN)/%.o
 
--include $(wildcard $(SAN)/*/*/*.d)
+-include $(SAN_OBJECTS:.o=.d) $(wildcard $(SAN)/t/*/*.d)

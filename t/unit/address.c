@@ -2,8 +2,8 @@
 
 #include <ngx_http.h>
 
-#include "http/address.h"
-#include "http/redact.h"
+#include "http/client/address.h"
+#include "http/client/mask.h"
 
 
 static ngx_int_t

@@ -1,4 +1,4 @@
-#include "store/keys.h"
+#include "store/credentials/keys.h"
 #include "unit.h"
 
 

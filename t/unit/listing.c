@@ -1,6 +1,6 @@
-#include "store/listing.h"
+#include "store/s3/listing.h"
 #include "core/text.h"
-#include "store/xml.h"
+#include "store/net/xml.h"
 #include "unit.h"
 
 

@@ -47,7 +47,7 @@ purge(ngx_rivet_table_t *t, ngx_pool_t *pool, const char *text)
 static uint64_t
 find(ngx_rivet_table_t *t, const char *host, const char *path)
 {
-    ngx_rivet_entry_t entry = { .urls = { { *STR(host), *STR(path) } } };
+    ngx_rivet_cached_t entry = { .urls = { { *STR(host), *STR(path) } } };
 
     return ngx_rivet_table_find(t, &entry);
 }

@@ -1,8 +1,8 @@
 /* Amazon's own addresses are only worked out here; nothing is started. */
 
 #include "core/text.h"
-#include "store/s3.h"
-#include "store/source.h"
+#include "store/s3/s3.h"
+#include "store/credentials/source.h"
 #include "unit.h"
 
 

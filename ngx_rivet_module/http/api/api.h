@@ -1,0 +1,84 @@
+/* The control API: what its endpoints share. */
+
+#ifndef NGX_HTTP_RIVET_API_H
+#define NGX_HTTP_RIVET_API_H
+
+#include "http/api/feed.h"
+#include "http/module.h"
+#include "http/reply.h"
+#include "http/tokens.h"
+#include "settings/settings.h"
+
+
+typedef struct {
+    ngx_rivet_settings_t *settings;
+    ngx_flag_t            followed; /* there is a "rivet_config" */
+} ngx_http_rivet_api_main_conf_t;
+
+typedef struct {
+    ngx_str_t                   prefix; /* data is NULL without "rivet_api" */
+    ngx_http_rivet_tokens_t    *tokens;
+    ngx_http_rivet_feed_conf_t *feed;
+} ngx_http_rivet_api_loc_conf_t;
+
+/* One request that has been let in, with its body read. */
+typedef struct {
+    ngx_http_request_t         *request;
+    ngx_http_rivet_main_conf_t *gateway;
+    ngx_rivet_settings_t       *settings;
+
+    const struct ngx_http_rivet_endpoint_s *endpoint;
+
+    ngx_str_t  name; /* what follows the endpoint in the path; valid for it */
+    ngx_str_t  body;
+    ngx_str_t  from; /* the query's parameters */
+    ngx_flag_t force;
+} ngx_http_rivet_call_t;
+
+
+extern ngx_module_t ngx_http_rivet_api_module;
+
+
+ngx_int_t ngx_http_rivet_api_handler(ngx_http_request_t *r);
+
+/*
+ * An endpoint returns what the request is to be finalized with. Or it returns
+ * NGX_DONE, and passes that to ngx_http_rivet_api_finish() from a later event.
+ */
+ngx_int_t ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_subscribe(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_workers(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_actors(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_config(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_status(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_metrics(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_ready(ngx_http_rivet_call_t *call);
+
+/* The request may be gone afterwards. NGX_DONE goes on waiting. */
+void ngx_http_rivet_api_finish(ngx_http_rivet_call_t *call, ngx_int_t rc);
+
+/*
+ * For an endpoint that will wait: zeroed memory, which "cancel" is given when
+ * the request ends in any way. Until then the process does not exit.
+ */
+void *ngx_http_rivet_api_begin(ngx_http_rivet_call_t *call, size_t size,
+                               void (*cancel)(void *data));
+
+/* Parses the body. On NULL, "rc" is what to finalize the request with. */
+ngx_rivet_json_t *ngx_http_rivet_api_json(ngx_http_rivet_call_t *call,
+                                          ngx_pool_t *pool, ngx_int_t *rc);
+
+/* Returns what comes before the first "separator", and leaves what follows. */
+ngx_str_t ngx_http_rivet_api_split(ngx_str_t *rest, u_char separator);
+
+/* Answers 503, with "Retry-After". */
+ngx_int_t ngx_http_rivet_api_unavailable(ngx_http_rivet_call_t *call,
+                                         const char            *what,
+                                         const ngx_str_t       *reason);
+
+/* Has the gateway polled, and read its settings, since it started? */
+#define ngx_http_rivet_api_is_ready(call)                                      \
+    (ngx_rivet_bus_is_ready((call)->gateway->bus)                              \
+     && ngx_rivet_settings_are_ready((call)->settings))
+
+#endif

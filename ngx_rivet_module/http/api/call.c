@@ -1,0 +1,451 @@
+/* From a request to its endpoint: who may call, and with what. */
+
+#include "http/api/api.h"
+#include "http/client/cors.h"
+
+
+#define NGX_HTTP_RIVET_HOLD 60000
+
+#define NGX_HTTP_RIVET_READS (NGX_HTTP_GET | NGX_HTTP_HEAD)
+#define NGX_HTTP_RIVET_EDITS (NGX_HTTP_PUT | NGX_HTTP_DELETE)
+
+#define NGX_HTTP_RIVET_RECORD                                                  \
+    .methods = NGX_HTTP_RIVET_READS | NGX_HTTP_RIVET_EDITS,                    \
+    .allow = ngx_string("GET, HEAD, PUT, DELETE"),                             \
+    .is_valid = ngx_rivet_name_is_valid, .rule = NGX_RIVET_NAME_RULE
+
+#define NGX_HTTP_RIVET_VIEW                                                    \
+    .methods = NGX_HTTP_RIVET_READS, .allow = ngx_string("GET, HEAD")
+
+
+typedef struct ngx_http_rivet_endpoint_s {
+    ngx_str_t segment; /* also the scope that a token needs */
+    ngx_int_t (*handler)(ngx_http_rivet_call_t *call);
+    ngx_uint_t methods;
+    ngx_str_t  allow;
+
+    /* Of what follows in the path; NULL if nothing does. */
+    const char *noun;
+    ngx_flag_t (*is_valid)(const ngx_str_t *name);
+    const char *rule;
+
+    unsigned open : 1;     /* needs no token */
+    unsigned handover : 1; /* takes "from" and "force" */
+} ngx_http_rivet_endpoint_t;
+
+/* A process that is shutting down waits for timers, not for requests. */
+typedef struct {
+    ngx_event_t hold;
+    void (*cancel)(void *data);
+} ngx_http_rivet_wait_t;
+
+
+static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
+
+    { ngx_string("publish"), ngx_http_rivet_api_publish,
+      .methods = NGX_HTTP_POST, .allow = ngx_string("POST"), .noun = "subject",
+      .is_valid = ngx_rivet_subject_is_valid, .rule = NGX_RIVET_SUBJECT_RULE },
+
+    { ngx_string("subscribe"), ngx_http_rivet_api_subscribe,
+      NGX_HTTP_RIVET_VIEW, .noun = "pattern",
+      .is_valid = ngx_rivet_pattern_is_valid,
+      .rule = "a subject in which any token may be \"*\" and the last \">\"" },
+
+    { ngx_string("workers"), ngx_http_rivet_api_workers, NGX_HTTP_RIVET_RECORD,
+      .noun = "worker ID" },
+
+    { ngx_string("actors"), ngx_http_rivet_api_actors, NGX_HTTP_RIVET_RECORD,
+      .noun = "actor ID", .handover = 1 },
+
+    { ngx_string("config"), ngx_http_rivet_api_config, NGX_HTTP_RIVET_RECORD,
+      .noun = "setting name" },
+
+    { ngx_string("status"), ngx_http_rivet_api_status, NGX_HTTP_RIVET_VIEW },
+
+    { ngx_string("metrics"), ngx_http_rivet_api_metrics, NGX_HTTP_RIVET_VIEW },
+
+    { ngx_string("ready"), ngx_http_rivet_api_ready, NGX_HTTP_RIVET_VIEW,
+      .open = 1 },
+
+    { .handler = NULL }
+};
+
+
+ngx_str_t
+ngx_http_rivet_api_split(ngx_str_t *rest, u_char separator)
+{
+    ngx_str_t head = { 0, rest->data };
+
+    while (head.len < rest->len && head.data[head.len] != separator) {
+        head.len++;
+    }
+
+    rest->data += ngx_min(head.len + 1, rest->len);
+    rest->len -= ngx_min(head.len + 1, rest->len);
+
+    return head;
+}
+
+
+static const ngx_http_rivet_endpoint_t *
+ngx_http_rivet_api_endpoint(ngx_str_t path, const ngx_str_t *prefix,
+                            ngx_str_t *name)
+{
+    ngx_str_t                        segment;
+    const ngx_http_rivet_endpoint_t *e;
+
+    /* a rewrite may have changed the URI without leaving the location */
+
+    if (path.len <= prefix->len || path.data[prefix->len] != '/'
+        || ngx_memcmp(path.data, prefix->data, prefix->len) != 0)
+    {
+        return NULL;
+    }
+
+    name->data = path.data + prefix->len + 1;
+    name->len = path.len - prefix->len - 1;
+
+    segment = ngx_http_rivet_api_split(name, '/');
+
+    for (e = ngx_http_rivet_endpoints; e->handler; e++) {
+        if (ngx_rivet_text_equal(&segment, &e->segment)) {
+            return e->noun || name->len == 0 ? e : NULL;
+        }
+    }
+
+    return NULL;
+}
+
+
+/*
+ * The checks return NGX_DECLINED to let the request go on. Anything else is
+ * what to finalize it with.
+ */
+
+static ngx_int_t
+ngx_http_rivet_api_check_token(ngx_http_rivet_call_t   *call,
+                               ngx_http_rivet_tokens_t *tokens)
+{
+    static const ngx_str_t none = ngx_string(""), bearer = ngx_string("Bearer");
+
+    ngx_int_t           rc;
+    ngx_http_request_t *r = call->request;
+    ngx_str_t           token = ngx_http_rivet_bearer(r);
+
+    if (call->endpoint && call->endpoint->open) {
+        return NGX_DECLINED;
+    }
+
+    rc = ngx_http_rivet_tokens_check(
+        tokens, &token, call->endpoint ? &call->endpoint->segment : &none);
+
+    if (rc == NGX_HTTP_UNAUTHORIZED) {
+
+        if (ngx_http_rivet_add_header(r, "www-authenticate", &bearer) == NULL) {
+            return NGX_HTTP_INTERNAL_SERVER_ERROR;
+        }
+
+        return ngx_http_rivet_send_error(
+            r, rc, "auth.invalid_token", "%s",
+            token.len ? "the token is not known"
+                      : "send a token as \"Authorization: Bearer TOKEN\"");
+    }
+
+    if (rc == NGX_HTTP_FORBIDDEN && call->endpoint) {
+        return ngx_http_rivet_send_error(r, rc, "api.forbidden",
+                                         "the token's scopes lack \"%V\"",
+                                         &call->endpoint->segment);
+    }
+
+    return NGX_DECLINED;
+}
+
+
+static ngx_int_t
+ngx_http_rivet_api_check_target(ngx_http_rivet_call_t *call)
+{
+    ngx_http_request_t              *r = call->request;
+    const ngx_http_rivet_endpoint_t *e = call->endpoint;
+
+    if (e == NULL) {
+        return ngx_http_rivet_send_error(
+            r, NGX_HTTP_NOT_FOUND, "api.no_endpoint",
+            "no such endpoint, expected publish/SUBJECT, subscribe/PATTERN, "
+            "workers/ID, actors/ID, config/NAME, status, metrics or ready");
+    }
+
+    if (!(r->method & e->methods)) {
+
+        if (ngx_http_rivet_add_header(r, "allow", &e->allow) == NULL) {
+            return NGX_HTTP_INTERNAL_SERVER_ERROR;
+        }
+
+        return ngx_http_rivet_send_error(
+            r, NGX_HTTP_NOT_ALLOWED, "api.method_not_allowed",
+            "\"%V\" takes %V", &e->segment, &e->allow);
+    }
+
+    if (e->noun && !e->is_valid(&call->name)) {
+        return ngx_http_rivet_send_error(
+            r, NGX_HTTP_BAD_REQUEST, "api.invalid_name",
+            "invalid %s, expected %s", e->noun, e->rule);
+    }
+
+    return NGX_DECLINED;
+}
+
+
+/* Browsers name the page's origin in every request that may write. */
+
+static ngx_flag_t
+ngx_http_rivet_api_is_cross_site(ngx_http_request_t *r)
+{
+    ngx_table_elt_t *origin = ngx_http_rivet_find_header(r, "origin");
+
+    return origin && !ngx_http_rivet_cors_is_own(r, &origin->value);
+}
+
+
+/* A misspelt condition must not turn into a write without it. */
+
+static ngx_int_t
+ngx_http_rivet_api_check_query(ngx_http_rivet_call_t *call)
+{
+    ngx_str_t  rest = call->request->args, arg;
+    ngx_flag_t handover = call->endpoint->handover;
+
+    while (rest.len) {
+        arg = ngx_http_rivet_api_split(&rest, '&');
+
+        if (handover
+            && (ngx_rivet_text_is(&arg, "force")
+                || ngx_rivet_text_is(&arg, "force=true")
+                || ngx_rivet_text_is(&arg, "force=1")))
+        {
+            call->force = 1;
+
+        } else if (!handover || call->from.len
+                   || !ngx_rivet_text_after(&arg, "from=", &call->from)
+                   || !ngx_rivet_name_is_valid(&call->from))
+        {
+            return ngx_http_rivet_send_error(
+                call->request, NGX_HTTP_BAD_REQUEST, "api.invalid_query",
+                "invalid parameter \"%V\", expected %s", &arg,
+                handover ? "from=WORKER or force" : "none");
+        }
+    }
+
+    return NGX_DECLINED;
+}
+
+
+static ngx_int_t
+ngx_http_rivet_api_check_write(ngx_http_rivet_call_t   *call,
+                               ngx_http_rivet_tokens_t *tokens)
+{
+    ngx_http_request_t *r = call->request;
+
+    if (tokens->off && ngx_http_rivet_api_is_cross_site(r)) {
+        return ngx_http_rivet_send_error(
+            r, NGX_HTTP_FORBIDDEN, "api.cross_origin",
+            "with \"rivet_tokens off\", a page of another origin cannot write");
+    }
+
+    if (ngx_rivet_store_is_readonly(call->gateway->store)) {
+        return ngx_http_rivet_send_error(
+            r, NGX_HTTP_FORBIDDEN, "api.read_only",
+            "this gateway's \"rivet_store\" is \"readonly\"");
+    }
+
+    return ngx_http_rivet_api_check_query(call);
+}
+
+
+static ngx_int_t
+ngx_http_rivet_api_too_large(ngx_http_request_t *r)
+{
+    return ngx_http_rivet_send_error(r, NGX_HTTP_REQUEST_ENTITY_TOO_LARGE,
+                                     "api.too_large",
+                                     "the body is larger than 64 KiB");
+}
+
+
+static void
+ngx_http_rivet_api_on_body(ngx_http_request_t *r)
+{
+    ngx_int_t              rc;
+    ngx_http_rivet_call_t *call;
+
+    call = ngx_http_get_module_ctx(r, ngx_http_rivet_api_module);
+
+    rc = ngx_http_rivet_body_text(r, NGX_RIVET_RECORD_MAX, &call->body);
+
+    if (rc == NGX_OK) {
+        rc = call->endpoint->handler(call);
+
+    } else {
+        rc = rc == NGX_DECLINED ? ngx_http_rivet_api_too_large(r)
+                                : NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    if (rc != NGX_DONE) {
+        ngx_http_finalize_request(r, rc);
+    }
+}
+
+
+ngx_int_t
+ngx_http_rivet_api_handler(ngx_http_request_t *r)
+{
+    static const ngx_str_t no_store = ngx_string("no-store");
+
+    ngx_int_t                       rc;
+    ngx_http_rivet_call_t          *call;
+    ngx_http_rivet_api_loc_conf_t  *alcf;
+    ngx_http_rivet_api_main_conf_t *amcf;
+
+    alcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_api_module);
+    amcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_api_module);
+
+    call = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_call_t));
+
+    if (call == NULL
+        || ngx_http_rivet_add_header(r, "cache-control", &no_store) == NULL)
+    {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    ngx_http_set_ctx(r, call, ngx_http_rivet_api_module);
+
+    call->request = r;
+    call->gateway = ngx_http_get_module_main_conf(r, ngx_http_rivet_module);
+    call->settings = amcf->settings;
+    call->endpoint =
+        ngx_http_rivet_api_endpoint(r->uri, &alcf->prefix, &call->name);
+
+    rc = ngx_http_rivet_api_check_token(call, alcf->tokens);
+
+    if (rc == NGX_DECLINED) {
+        rc = ngx_http_rivet_api_check_target(call);
+    }
+
+    if (rc == NGX_DECLINED && !(r->method & NGX_HTTP_RIVET_READS)) {
+        rc = ngx_http_rivet_api_check_write(call, alcf->tokens);
+    }
+
+    if (rc != NGX_DECLINED) {
+        return rc;
+    }
+
+    rc = ngx_http_rivet_read_body(r, NGX_RIVET_RECORD_MAX,
+                                  ngx_http_rivet_api_on_body);
+
+    return rc == NGX_DECLINED ? ngx_http_rivet_api_too_large(r) : rc;
+}
+
+
+static void
+ngx_http_rivet_api_hold(ngx_event_t *ev)
+{
+    ngx_add_timer(ev, NGX_HTTP_RIVET_HOLD);
+}
+
+
+static void
+ngx_http_rivet_api_end(void *data)
+{
+    ngx_http_rivet_wait_t *wait = data;
+
+    ngx_del_timer(&wait->hold);
+
+    wait->cancel(wait + 1);
+}
+
+
+void *
+ngx_http_rivet_api_begin(ngx_http_rivet_call_t *call, size_t size,
+                         void (*cancel)(void *data))
+{
+    ngx_http_request_t    *r = call->request;
+    ngx_http_cleanup_t    *cln;
+    ngx_http_rivet_wait_t *wait;
+
+    wait = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_wait_t) + size);
+    cln = ngx_http_cleanup_add(r, 0);
+
+    if (wait == NULL || cln == NULL) {
+        return NULL;
+    }
+
+    wait->cancel = cancel;
+    wait->hold.handler = ngx_http_rivet_api_hold;
+    wait->hold.data = r->connection;
+    wait->hold.log = r->connection->log;
+
+    ngx_http_rivet_api_hold(&wait->hold);
+
+    cln->handler = ngx_http_rivet_api_end;
+    cln->data = wait;
+
+    r->read_event_handler = ngx_http_test_reading;
+
+    return wait + 1;
+}
+
+
+void
+ngx_http_rivet_api_finish(ngx_http_rivet_call_t *call, ngx_int_t rc)
+{
+    ngx_connection_t *c = call->request->connection;
+
+    if (rc != NGX_DONE) {
+        ngx_http_finalize_request(call->request, rc);
+        ngx_http_run_posted_requests(c);
+    }
+}
+
+
+ngx_rivet_json_t *
+ngx_http_rivet_api_json(ngx_http_rivet_call_t *call, ngx_pool_t *pool,
+                        ngx_int_t *rc)
+{
+    ngx_str_t         error;
+    ngx_rivet_json_t *json;
+
+    json =
+        ngx_rivet_json_parse(pool, &call->body, NGX_RIVET_JSON_DEPTH, &error);
+
+    if (json) {
+        return json;
+    }
+
+    if (call->body.len == 0) {
+        ngx_str_set(&error, "the body is empty, expected JSON");
+    }
+
+    *rc = error.len
+              ? ngx_http_rivet_send_error(call->request, NGX_HTTP_BAD_REQUEST,
+                                          "api.invalid_json", "%V", &error)
+              : NGX_HTTP_INTERNAL_SERVER_ERROR;
+
+    return NULL;
+}
+
+
+ngx_int_t
+ngx_http_rivet_api_unavailable(ngx_http_rivet_call_t *call, const char *what,
+                               const ngx_str_t *reason)
+{
+    static const ngx_str_t second = ngx_string("1");
+
+    ngx_http_request_t *r = call->request;
+
+    ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "%s: %V", what, reason);
+
+    if (ngx_http_rivet_add_header(r, "retry-after", &second) == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    return ngx_http_rivet_send_error(r, NGX_HTTP_SERVICE_UNAVAILABLE,
+                                     "api.unavailable", "%s: %V", what, reason);
+}

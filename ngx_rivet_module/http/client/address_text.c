@@ -1,0 +1,96 @@
+#include "http/client/address_text.h"
+
+
+ngx_str_t
+ngx_http_rivet_cut(ngx_str_t *text, u_char separator)
+{
+    u_char   *p = text->len ? memchr(text->data, separator, text->len) : NULL;
+    ngx_str_t piece = *text;
+
+    if (p == NULL) {
+        ngx_str_null(text);
+        return piece;
+    }
+
+    piece.len = p - piece.data;
+
+    text->data = p + 1;
+    text->len -= piece.len + 1;
+
+    return piece;
+}
+
+
+u_char
+ngx_http_rivet_take_byte(ngx_str_t *text)
+{
+    u_char    c = text->data[0];
+    size_t    len = 1;
+    ngx_int_t n;
+
+    if (c == '%' && text->len >= 3) {
+        n = ngx_hextoi(text->data + 1, 2);
+
+        if (n != NGX_ERROR) {
+            c = (u_char) n;
+            len = 3;
+        }
+    }
+
+    text->data += len;
+    text->len -= len;
+
+    return c;
+}
+
+
+ngx_int_t
+ngx_http_rivet_decode(ngx_pool_t *pool, ngx_str_t *text, ngx_flag_t form)
+{
+    u_char    *out, c;
+    ngx_str_t  rest = *text;
+    ngx_flag_t plus;
+
+    if (rest.len == 0
+        || (memchr(rest.data, '%', rest.len) == NULL
+            && !(form && memchr(rest.data, '+', rest.len))))
+    {
+        return NGX_OK;
+    }
+
+    out = ngx_pnalloc(pool, rest.len);
+    if (out == NULL) {
+        return NGX_ERROR;
+    }
+
+    text->data = out;
+
+    while (rest.len) {
+        plus = form && rest.data[0] == '+';
+        c = ngx_http_rivet_take_byte(&rest);
+        *out++ = plus ? ' ' : c;
+    }
+
+    text->len = out - text->data;
+
+    return NGX_OK;
+}
+
+
+ngx_flag_t
+ngx_http_rivet_take_encoded(ngx_str_t *text, const ngx_str_t *prefix)
+{
+    size_t    i;
+    ngx_str_t rest = *text;
+
+    for (i = 0; i < prefix->len; i++) {
+        if (rest.len == 0 || ngx_http_rivet_take_byte(&rest) != prefix->data[i])
+        {
+            return 0;
+        }
+    }
+
+    *text = rest;
+
+    return 1;
+}

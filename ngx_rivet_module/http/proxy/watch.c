@@ -1,0 +1,231 @@
+/*
+ * The requests that are with a worker. One whose worker is declared dead is
+ * ended, and so is a socket or stream whose actor has a new generation.
+ */
+
+#include "core/wakeup.h"
+#include "core/clock.h"
+#include "http/proxy/attempt.h"
+
+
+/* Between rounds: over streams that are in order, otherwise, and at least. */
+#define NGX_HTTP_RIVET_ROUND_IDLE  10000
+#define NGX_HTTP_RIVET_ROUND       1000
+#define NGX_HTTP_RIVET_ROUND_PAUSE 50
+
+/* For a response that is on its way, before its request is ended. */
+#define NGX_HTTP_RIVET_GRACE 500
+
+/* Lookups at once, for streams whose route is no longer known. */
+#define NGX_HTTP_RIVET_CHECKS 256
+
+
+static struct {
+    ngx_queue_t          routers;
+    ngx_rivet_listener_t listener;
+    ngx_event_t          timer;
+    ngx_atomic_uint_t    changes;
+    ngx_uint_t           checks;
+} ngx_http_rivet_watched;
+
+
+static void
+ngx_http_rivet_watch_soon(ngx_msec_t delay)
+{
+    ngx_event_t *timer = &ngx_http_rivet_watched.timer;
+
+    if (timer->timer_set) {
+        if (-ngx_rivet_since(timer->timer.key) <= (ngx_msec_int_t) delay) {
+            return;
+        }
+
+        ngx_del_timer(timer);
+    }
+
+    ngx_add_timer(timer, delay);
+}
+
+
+/* As a time-out, which every state of an upstream knows how to take. */
+
+static void
+ngx_http_rivet_watch_end(ngx_http_rivet_router_t *router)
+{
+    ngx_http_request_t *r = router->finder.request;
+    ngx_connection_t   *c = router->upstream->peer.connection;
+
+    if (c == NULL || c->read->timedout) {
+        return;
+    }
+
+    ngx_log_error(
+        NGX_LOG_WARN, r->connection->log, 0,
+        "ending a request: actor \"%V\" is no longer on worker \"%V\"",
+        &router->ctx->actor, &router->ctx->worker);
+
+    c->read->delayed = 0;
+    c->read->timedout = 1;
+
+    ngx_post_event(c->read, &ngx_posted_events);
+}
+
+
+static void
+ngx_http_rivet_watch_doom(ngx_http_rivet_router_t *router)
+{
+    if (!router->doomed) {
+        router->doomed = 1;
+        router->doomed_at = ngx_current_msec;
+    }
+
+    if (router->upstream->upgrade || !router->upstream->request_sent
+        || ngx_rivet_since(router->doomed_at) >= NGX_HTTP_RIVET_GRACE)
+    {
+        ngx_http_rivet_watch_end(router);
+
+    } else {
+        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_GRACE);
+    }
+}
+
+
+static void
+ngx_http_rivet_watch_stop_check(ngx_http_rivet_router_t *router)
+{
+    ngx_rivet_lookup_cancel(&router->finder.lookup);
+
+    ngx_http_rivet_watched.checks -= router->checking;
+    router->checking = 0;
+}
+
+
+static void
+ngx_http_rivet_watch_on_lookup(ngx_rivet_lookup_t *lookup)
+{
+    ngx_http_rivet_router_t *router = lookup->data;
+
+    ngx_http_rivet_watch_stop_check(router);
+
+    if (lookup->answer != NGX_RIVET_UNAVAILABLE
+        && (lookup->answer != NGX_RIVET_FOUND
+            || !ngx_rivet_route_equal(&lookup->route, &router->route)))
+    {
+        ngx_http_rivet_watch_doom(router);
+    }
+}
+
+
+static void
+ngx_http_rivet_watch_check(ngx_http_rivet_router_t *router)
+{
+    ngx_rivet_lookup_t *lookup = &router->finder.lookup;
+
+    if (router->doomed
+        || !ngx_rivet_worker_is_alive(router->directory, router->route.worker))
+    {
+        ngx_http_rivet_watch_doom(router);
+        return;
+    }
+
+    if (router->stream && !router->checking
+        && ngx_rivet_lookup_holds(router->directory, lookup))
+    {
+        return;
+    }
+
+    ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND);
+
+    if (!router->stream || router->checking) {
+        return;
+    }
+
+    if (ngx_http_rivet_watched.checks == NGX_HTTP_RIVET_CHECKS) {
+        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND_PAUSE);
+        return;
+    }
+
+    ngx_http_rivet_watched.checks++;
+    router->checking = 1;
+
+    *lookup = (ngx_rivet_lookup_t){ .id = lookup->id,
+                                    .route = router->route,
+                                    .handler = ngx_http_rivet_watch_on_lookup,
+                                    .data = router,
+                                    .passive = 1 };
+
+    if (ngx_rivet_lookup(router->directory, lookup) == NGX_OK) {
+        ngx_http_rivet_watch_on_lookup(lookup);
+    }
+}
+
+
+static void
+ngx_http_rivet_watch_round(ngx_event_t *ev)
+{
+    ngx_queue_t *q, *routers = &ngx_http_rivet_watched.routers;
+
+    for (q = ngx_queue_head(routers); q != ngx_queue_sentinel(routers);
+         q = ngx_queue_next(q))
+    {
+        ngx_http_rivet_watch_check(
+            ngx_queue_data(q, ngx_http_rivet_router_t, queue));
+    }
+
+    if (!ngx_queue_empty(routers)) {
+        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND_IDLE);
+    }
+}
+
+
+static void
+ngx_http_rivet_watch_on_wakeup(void *directory)
+{
+    ngx_atomic_uint_t changes = ngx_rivet_directory_changes(directory);
+
+    if (changes != ngx_http_rivet_watched.changes) {
+        ngx_http_rivet_watched.changes = changes;
+        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND_PAUSE);
+    }
+}
+
+
+void
+ngx_http_rivet_watch_start(ngx_rivet_directory_t *dir)
+{
+    ngx_event_t          *timer = &ngx_http_rivet_watched.timer;
+    ngx_rivet_listener_t *listener = &ngx_http_rivet_watched.listener;
+
+    ngx_queue_init(&ngx_http_rivet_watched.routers);
+
+    timer->handler = ngx_http_rivet_watch_round;
+    timer->data = &ngx_http_rivet_watched;
+    timer->log = ngx_cycle->log;
+    timer->cancelable = 1;
+
+    listener->handler = ngx_http_rivet_watch_on_wakeup;
+    listener->data = dir;
+
+    ngx_rivet_wakeup_listen(listener);
+}
+
+
+void
+ngx_http_rivet_watch(ngx_http_rivet_router_t *router)
+{
+    router->doomed = 0;
+
+    ngx_queue_insert_tail(&ngx_http_rivet_watched.routers, &router->queue);
+
+    ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND);
+}
+
+
+void
+ngx_http_rivet_unwatch(ngx_http_rivet_router_t *router)
+{
+    ngx_queue_remove(&router->queue);
+
+    if (router->checking) {
+        ngx_http_rivet_watch_stop_check(router);
+    }
+}

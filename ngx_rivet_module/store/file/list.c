@@ -1,0 +1,286 @@
+/* Lists a tree, a little a turn, as an ETag may need its file read. */
+
+#include "core/text.h"
+#include "store/file/file.h"
+
+
+/* A turn's work, in bytes; to open a file costs as much as so many. */
+#define NGX_RIVET_FILE_TURN (512 * 1024)
+#define NGX_RIVET_FILE_OPEN 4096
+
+/* Bounds a loop of symbolic links. */
+#define NGX_RIVET_FILE_DEPTH 4
+
+
+typedef struct {
+    ngx_str_t  name; /* below the listed directory; a directory's ends in "/" */
+    ngx_uint_t depth;
+} ngx_rivet_cached_t;
+
+typedef struct {
+    u_char     *dir;
+    ngx_array_t entries;
+    ngx_uint_t  next;
+    off_t       work;
+} ngx_rivet_walk_t;
+
+
+/*
+ * On tmpfs a rename moves an entry, so one that comes between two of
+ * readdir()'s system calls can hide an object. One call is never interleaved:
+ * use a buffer that takes the whole directory.
+ */
+
+static ngx_err_t
+ngx_rivet_file_read_dir(ngx_fd_t fd, ngx_str_t *entries)
+{
+    size_t  size;
+    ssize_t n;
+
+    for (size = 64 * 1024; /* void */; size *= 4) {
+        entries->len = 0;
+        entries->data = ngx_alloc(size, ngx_cycle->log);
+
+        if (entries->data == NULL) {
+            return NGX_ENOMEM;
+        }
+
+        while (size - entries->len >= sizeof(struct dirent64)) {
+            n = getdents64(fd, entries->data + entries->len,
+                           size - entries->len);
+            if (n <= 0) {
+                return n ? ngx_errno : 0;
+            }
+
+            entries->len += n;
+        }
+
+        if (lseek(fd, 0, SEEK_SET) == -1) {
+            return ngx_errno;
+        }
+
+        ngx_free(entries->data);
+    }
+}
+
+
+static ngx_err_t
+ngx_rivet_file_note(ngx_rivet_walk_t *walk, ngx_rivet_cached_t *parent,
+                    ngx_fd_t fd, struct dirent64 *found)
+{
+    ngx_flag_t         is_dir = found->d_type == DT_DIR;
+    ngx_file_info_t    info;
+    ngx_rivet_cached_t *entry;
+
+    if (ngx_strcmp(found->d_name, ".") == 0
+        || ngx_strcmp(found->d_name, "..") == 0
+        || ngx_strcmp(found->d_name, NGX_RIVET_FILE_DRAFT) == 0)
+    {
+        return 0;
+    }
+
+    if (found->d_type == DT_UNKNOWN || found->d_type == DT_LNK) {
+        if (fstatat(fd, found->d_name, &info, 0) == -1) {
+            return 0;
+        }
+
+        is_dir = ngx_is_dir(&info);
+    }
+
+    if (is_dir && parent->depth == NGX_RIVET_FILE_DEPTH) {
+        return 0;
+    }
+
+    entry = ngx_array_push(&walk->entries);
+    if (entry == NULL) {
+        return NGX_ENOMEM;
+    }
+
+    entry->depth = parent->depth + 1;
+    entry->name =
+        ngx_rivet_text_format(walk->entries.pool, "%V%s%s", &parent->name,
+                              found->d_name, is_dir ? "/" : "");
+
+    return entry->name.data ? 0 : NGX_ENOMEM;
+}
+
+
+static ngx_err_t
+ngx_rivet_file_enter(ngx_rivet_walk_t *walk, ngx_rivet_cached_t *entry,
+                     u_char *path)
+{
+    size_t           i;
+    ngx_fd_t         fd;
+    ngx_err_t        err;
+    ngx_str_t        entries;
+    struct dirent64 *found;
+
+    fd = open((char *) path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd == NGX_INVALID_FILE) {
+        return ngx_errno == NGX_ENOTDIR ? NGX_ENOENT : ngx_errno;
+    }
+
+    err = ngx_rivet_file_read_dir(fd, &entries);
+
+    for (i = 0; err == 0 && i < entries.len; i += found->d_reclen) {
+        found = (struct dirent64 *) &entries.data[i];
+        err = ngx_rivet_file_note(walk, entry, fd, found);
+    }
+
+    walk->work += entries.len;
+
+    ngx_free(entries.data);
+    (void) ngx_close_file(fd);
+
+    return err;
+}
+
+
+/* Sets "info" and "etag". */
+
+static ngx_err_t
+ngx_rivet_file_examine(ngx_rivet_walk_t *walk, u_char *path,
+                       ngx_rivet_file_t *file)
+{
+    ngx_err_t  err;
+    ngx_flag_t seen = ngx_file_info(path, &file->info) == 0;
+
+    if (seen && ngx_rivet_file_recall(file)) {
+        return 0;
+    }
+
+    err = ngx_rivet_file_load(path, file);
+
+    if (err == 0) {
+        walk->work += file->text.len;
+        ngx_free(file->text.data);
+        ngx_rivet_file_remember(file);
+
+    } else if (err == NGX_EACCES && seen) {
+
+        /* it is listed all the same, and fails alone when it is read */
+
+        ngx_memset(file->etag, '0', sizeof(file->etag));
+        file->etag[0] = '"';
+        file->etag[sizeof(file->etag) - 1] = '"';
+
+        return 0;
+    }
+
+    return err;
+}
+
+
+static ngx_err_t
+ngx_rivet_file_add(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk, ngx_str_t *name,
+                   u_char *path)
+{
+    ngx_err_t           err;
+    ngx_rivet_file_t    file;
+    ngx_rivet_object_t *object;
+
+    err = ngx_rivet_file_examine(walk, path, &file);
+
+    if (err) {
+        return err;
+    }
+
+    object = ngx_array_push(&op->objects);
+    if (object == NULL) {
+        return NGX_ENOMEM;
+    }
+
+    object->name = *name;
+    object->modified = ngx_file_mtime(&file.info);
+    object->size = ngx_file_size(&file.info);
+    object->etag = ngx_rivet_text_copy(
+        op->pool, &(ngx_str_t){ sizeof(file.etag), file.etag });
+
+    return object->etag.data ? 0 : NGX_ENOMEM;
+}
+
+
+static ngx_err_t
+ngx_rivet_file_visit(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk)
+{
+    u_char            path[NGX_MAX_PATH], *last;
+    ngx_err_t         err;
+    ngx_rivet_cached_t entry;
+
+    entry = ((ngx_rivet_cached_t *) walk->entries.elts)[walk->next++];
+    walk->work += NGX_RIVET_FILE_OPEN;
+
+    last = ngx_snprintf(path, sizeof(path) - 1, "%s%V", walk->dir, &entry.name);
+    *last = '\0';
+
+    err = last[-1] == '/' ? ngx_rivet_file_enter(walk, &entry, path)
+                          : ngx_rivet_file_add(op, walk, &entry.name, path);
+
+    /* a stray directory that is closed to us must not spoil the listing */
+
+    return err == NGX_ENOENT
+                   || (err == NGX_EACCES && entry.depth > 0 && last[-1] == '/')
+               ? 0
+               : err;
+}
+
+
+static void
+ngx_rivet_file_walk(ngx_rivet_job_t *job)
+{
+    ngx_err_t         err;
+    ngx_rivet_op_t   *op = &job->op;
+    ngx_rivet_walk_t *walk = job->state;
+
+    job->moved = ngx_current_msec;
+
+    for (walk->work = 0; walk->next < walk->entries.nelts; /* void */) {
+        if (walk->work > NGX_RIVET_FILE_TURN) {
+            ngx_rivet_job_later(job, ngx_rivet_file_walk, 0);
+            return;
+        }
+
+        err = ngx_rivet_file_visit(op, walk);
+
+        if (err) {
+            ngx_rivet_file_fail(job, err);
+            return;
+        }
+
+        if (op->objects.nelts > op->limit) {
+            op->objects.nelts = op->limit;
+            ngx_rivet_job_finish(job, NGX_RIVET_STORE_TOO_LARGE, NULL);
+            return;
+        }
+    }
+
+    ngx_rivet_file_absent(job, NGX_RIVET_STORE_OK);
+}
+
+
+void
+ngx_rivet_file_list(ngx_rivet_job_t *job)
+{
+    ngx_pool_t        *pool = job->op.pool;
+    ngx_rivet_walk_t  *walk;
+    ngx_rivet_cached_t *top;
+
+    walk = ngx_pcalloc(pool, sizeof(ngx_rivet_walk_t));
+
+    if (walk == NULL
+        || ngx_array_init(&walk->entries, pool, 16, sizeof(ngx_rivet_cached_t))
+               != NGX_OK
+        || (top = ngx_array_push(&walk->entries)) == NULL)
+    {
+        ngx_rivet_job_no_memory(job);
+        return;
+    }
+
+    ngx_str_set(&top->name, "");
+    top->depth = 0;
+
+    walk->dir = job->state;
+    job->state = walk;
+
+    ngx_rivet_file_walk(job);
+}

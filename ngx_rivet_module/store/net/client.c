@@ -1,0 +1,371 @@
+#include "store/net/client.h"
+#include "core/text.h"
+
+
+#define NGX_RIVET_CLIENT_ERROR_MAX (16 * 1024)
+
+/* Seconds. Amazon closes a connection that is idle for about 20. */
+#define NGX_RIVET_CLIENT_IDLE 15L
+
+
+static ngx_flag_t
+ngx_rivet_call_header_is(ngx_str_t line, const char *name, ngx_str_t *value)
+{
+    size_t len = ngx_strlen(name);
+
+    if (line.len < len || ngx_strncasecmp(line.data, (u_char *) name, len)) {
+        return 0;
+    }
+
+    value->data = line.data + len;
+    value->len = line.len - len;
+
+    ngx_rivet_text_trim(value);
+
+    return 1;
+}
+
+
+static size_t
+ngx_rivet_call_read_header(char *text, size_t one, size_t len, void *data)
+{
+    ngx_str_t         line = { len, (u_char *) text }, value;
+    ngx_rivet_call_t *call = data;
+
+    if (ngx_rivet_call_header_is(line, "etag:", &value)) {
+        call->etag = ngx_rivet_text_copy(call->pool, &value);
+
+    } else if (ngx_rivet_call_header_is(line, "x-amz-bucket-region:", &value)) {
+        call->region = ngx_rivet_text_copy(call->pool, &value);
+
+    } else if (ngx_rivet_call_header_is(line, "date:", &value)) {
+        call->date = ngx_parse_http_time(value.data, value.len);
+
+    } else if (ngx_rivet_call_header_is(line, "last-modified:", &value)) {
+        call->modified = ngx_parse_http_time(value.data, value.len);
+    }
+
+    return len;
+}
+
+
+static ngx_int_t
+ngx_rivet_call_grow(ngx_rivet_call_t *call, size_t room)
+{
+    u_char *body = ngx_pnalloc(call->pool, room + 1);
+
+    if (body == NULL) {
+        return NGX_ERROR;
+    }
+
+    if (call->room) {
+        ngx_memcpy(body, call->body.data, call->body.len);
+        (void) ngx_pfree(call->pool, call->body.data);
+    }
+
+    call->body.data = body;
+    call->room = room;
+
+    return NGX_OK;
+}
+
+
+static size_t
+ngx_rivet_call_read_body(char *text, size_t one, size_t len, void *data)
+{
+    long              status = 0;
+    size_t            need, limit;
+    curl_off_t        announced = -1;
+    ngx_rivet_call_t *call = data;
+
+    if (call->moved) {
+        *call->moved = ngx_current_msec;
+    }
+
+    need = call->body.len + len;
+
+    if (need > call->room) {
+        (void) curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
+        (void) curl_easy_getinfo(call->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T,
+                                 &announced);
+
+        limit = status == 200 ? call->limit : NGX_RIVET_CLIENT_ERROR_MAX;
+
+        if (status == 200 && announced > (curl_off_t) need) {
+            need = (size_t) announced;
+        }
+
+        if (need > limit) {
+            call->too_large = 1;
+            return 0;
+        }
+
+        need = ngx_max(need, 2 * call->room);
+
+        if (ngx_rivet_call_grow(call, ngx_min(need, limit)) != NGX_OK) {
+            return 0;
+        }
+    }
+
+    if (len) {
+        ngx_memcpy(call->body.data + call->body.len, text, len);
+        call->body.len += len;
+        call->body.data[call->body.len] = '\0';
+    }
+
+    return len;
+}
+
+
+static const char *
+ngx_rivet_call_failure(CURLcode code)
+{
+    switch (code) {
+
+    case CURLE_COULDNT_RESOLVE_HOST:
+        return "the host name does not resolve";
+
+    case CURLE_COULDNT_CONNECT:
+        return "cannot connect";
+
+    case CURLE_OPERATION_TIMEDOUT:
+        return "timed out";
+
+    case CURLE_PEER_FAILED_VERIFICATION:
+        return "the certificate is not trusted";
+
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SSL_CACERT_BADFILE:
+        return "cannot set up TLS";
+
+    case CURLE_OUT_OF_MEMORY:
+    case CURLE_WRITE_ERROR:
+        return "out of memory";
+
+    default:
+        return "the connection broke";
+    }
+}
+
+
+static void
+ngx_rivet_call_done(CURL *easy, CURLcode code)
+{
+    long              status = 0;
+    char             *data = NULL;
+    ngx_rivet_call_t *call;
+
+    (void) curl_easy_getinfo(easy, CURLINFO_PRIVATE, &data);
+    call = (ngx_rivet_call_t *) data;
+
+    if (code == CURLE_OK || call->too_large) {
+        (void) curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    }
+
+    call->status = (ngx_uint_t) status;
+    call->failure = ngx_rivet_call_failure(code);
+    call->date = ngx_max(call->date, 0);
+    call->modified = ngx_max(call->modified, 0);
+
+    ngx_rivet_call_abort(call);
+
+    call->handler(call);
+}
+
+
+static CURL *
+ngx_rivet_client_handle(ngx_rivet_client_t *client)
+{
+    CURL *easy;
+
+    if (client->spares) {
+        return client->spare[--client->spares];
+    }
+
+    easy = curl_easy_init();
+    if (easy == NULL) {
+        return NULL;
+    }
+
+    /*
+     * QUICK_EXIT: else dropping a request waits for the resolver's thread.
+     * CAPATH: with one, each connection parses the CA bundle anew.
+     * CONNECTTIMEOUT: a silent address gets half of it, then the next is tried.
+     */
+
+    if (curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L)
+        || curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)
+        || curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
+                            (long) client->connect_timeout)
+        || curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L)
+        || curl_easy_setopt(easy, CURLOPT_PROXY, "")
+        || curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L)
+        || curl_easy_setopt(easy, CURLOPT_HTTP_VERSION,
+                            (long) CURL_HTTP_VERSION_1_1)
+        || curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, NGX_RIVET_CLIENT_IDLE)
+        || curl_easy_setopt(easy, CURLOPT_USERAGENT, "ngx_rivet_module")
+        || curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION,
+                            ngx_rivet_call_read_header)
+        || curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION,
+                            ngx_rivet_call_read_body)
+        || (client->ca.len
+            && curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca.data)))
+    {
+        curl_easy_cleanup(easy);
+        return NULL;
+    }
+
+    return easy;
+}
+
+
+ngx_int_t
+ngx_rivet_client_start(ngx_rivet_client_t *client, ngx_log_t *log)
+{
+    client->spare = ngx_alloc(client->connections * sizeof(CURL *), log);
+    if (client->spare == NULL) {
+        return NGX_ERROR;
+    }
+
+    client->loop.done = ngx_rivet_call_done;
+
+    if (ngx_rivet_loop_start(&client->loop, log) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    /* the default shrinks with the load, closing connections between bursts */
+
+    (void) curl_multi_setopt(client->loop.multi, CURLMOPT_MAXCONNECTS,
+                             (long) client->connections);
+
+    return NGX_OK;
+}
+
+
+void
+ngx_rivet_client_stop(ngx_rivet_client_t *client)
+{
+    while (client->spares) {
+        curl_easy_cleanup(client->spare[--client->spares]);
+    }
+
+    ngx_free(client->spare);
+    client->spare = NULL;
+
+    ngx_rivet_loop_stop(&client->loop);
+}
+
+
+ngx_int_t
+ngx_rivet_call_header(ngx_rivet_call_t *call, const char *name,
+                      const ngx_str_t *value)
+{
+    struct curl_slist *header;
+
+    header = ngx_palloc(call->pool, sizeof(struct curl_slist) + ngx_strlen(name)
+                                        + sizeof(": ") + value->len);
+    if (header == NULL) {
+        return NGX_ERROR;
+    }
+
+    header->data = (char *) &header[1];
+    header->next = call->headers;
+    call->headers = header;
+
+    (void) ngx_sprintf((u_char *) header->data, "%s: %V%Z", name, value);
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_rivet_call_prepare(ngx_rivet_call_t *call)
+{
+    static ngx_str_t none = ngx_string("");
+
+    CURL *easy = call->easy;
+
+    if (call->payload.data == NULL) {
+        (void) curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+
+    } else if (ngx_rivet_call_header(call, "Expect", &none) != NGX_OK
+               || curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE,
+                                   (long) call->payload.len)
+               || curl_easy_setopt(easy, CURLOPT_POSTFIELDS,
+                                   call->payload.data))
+    {
+        return NGX_ERROR;
+    }
+
+    if (curl_easy_setopt(easy, CURLOPT_URL, call->url)
+        || curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method)
+        || curl_easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers)
+        || curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long) call->timeout)
+        || curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->detail)
+        || curl_easy_setopt(easy, CURLOPT_HEADERDATA, call)
+        || curl_easy_setopt(easy, CURLOPT_WRITEDATA, call)
+        || curl_easy_setopt(easy, CURLOPT_PRIVATE, call))
+    {
+        return NGX_ERROR;
+    }
+
+    return NGX_OK;
+}
+
+
+ngx_int_t
+ngx_rivet_call_send(ngx_rivet_client_t *client, ngx_rivet_call_t *call)
+{
+    if (call->room) {
+        (void) ngx_pfree(call->pool, call->body.data);
+    }
+
+    ngx_str_set(&call->body, "");
+    ngx_str_null(&call->etag);
+    ngx_str_null(&call->region);
+
+    call->room = 0;
+    call->date = 0;
+    call->modified = 0;
+    call->too_large = 0;
+    call->detail[0] = '\0';
+
+    call->client = client;
+
+    call->easy = ngx_rivet_client_handle(client);
+    if (call->easy == NULL) {
+        return NGX_ERROR;
+    }
+
+    if (ngx_rivet_call_prepare(call) != NGX_OK
+        || curl_multi_add_handle(client->loop.multi, call->easy) != CURLM_OK)
+    {
+        ngx_rivet_call_abort(call);
+        return NGX_ERROR;
+    }
+
+    return NGX_OK;
+}
+
+
+void
+ngx_rivet_call_abort(ngx_rivet_call_t *call)
+{
+    ngx_rivet_client_t *client = call->client;
+
+    if (call->easy == NULL) {
+        return;
+    }
+
+    (void) curl_multi_remove_handle(client->loop.multi, call->easy);
+    (void) curl_easy_setopt(call->easy, CURLOPT_ERRORBUFFER, NULL);
+
+    if (client->spares < client->connections) {
+        client->spare[client->spares++] = call->easy;
+
+    } else {
+        curl_easy_cleanup(call->easy);
+    }
+
+    call->easy = NULL;
+}

@@ -1,0 +1,45 @@
+/* AWS Signature Version 4, for S3. No I/O. */
+
+#ifndef NGX_RIVET_SIGV4_H
+#define NGX_RIVET_SIGV4_H
+
+#include "core/digest.h"
+#include "store/credentials/keys.h"
+
+
+/* Keeps the signing key, which changes only with the day and the secret. */
+typedef struct {
+    ngx_str_t region; /* set by the owner; the rest starts as zeros */
+    u_char    day[sizeof("20240506") - 1];
+    u_char    secret[sizeof("AWS4") + NGX_RIVET_SECRET_MAX];
+    u_char    key[NGX_RIVET_DIGEST_LEN];
+} ngx_rivet_signer_t;
+
+typedef struct {
+    const char *method;
+    ngx_str_t   host;
+    ngx_str_t   path;  /* escaped */
+    ngx_str_t   query; /* escaped, and sorted by name */
+    ngx_str_t   payload;
+    time_t      time;
+
+    /* Set by signing: the values of headers, from the pool. */
+    ngx_str_t date;
+    ngx_str_t payload_hash;
+    ngx_str_t authorization;
+} ngx_rivet_sigv4_t;
+
+
+/*
+ * Signs Host, x-amz-content-sha256, x-amz-date and, if the keys have one,
+ * x-amz-security-token.
+ */
+ngx_int_t ngx_rivet_sigv4_sign(ngx_rivet_signer_t *signer,
+                               ngx_rivet_keys_t   *keys,
+                               ngx_rivet_sigv4_t *request, ngx_pool_t *pool);
+
+/* These write up to three bytes for each of "text", and return the end. */
+u_char *ngx_rivet_sigv4_escape(u_char *p, const ngx_str_t *text);
+u_char *ngx_rivet_sigv4_escape_path(u_char *p, const ngx_str_t *text);
+
+#endif
