@@ -10,6 +10,11 @@
 #define NGX_RIVET_LEADER_LATE   150  /* ms without a beat: is it dead? */
 #define NGX_RIVET_LEADER_FROZEN 2000 /* ms without a beat: as good as dead */
 
+/* Does a leader that is shutting down make way for a process that is not? */
+#ifndef NGX_RIVET_LEADER_HANDOVER
+#define NGX_RIVET_LEADER_HANDOVER 1
+#endif
+
 
 ngx_flag_t
 ngx_rivet_bus_is_leader(ngx_rivet_bus_t *bus)
@@ -114,7 +119,9 @@ ngx_rivet_leader_contend(ngx_rivet_bus_t *bus)
     pid = (ngx_pid_t) (leader >> 1);
     silence = ngx_rivet_elapsed(shared->beat);
 
-    if (leader == 0 || ((leader & NGX_RIVET_CLAIM_EXITING) && !bus->exiting)
+    if (leader == 0
+        || (NGX_RIVET_LEADER_HANDOVER && (leader & NGX_RIVET_CLAIM_EXITING)
+            && !bus->exiting)
         || (silence > NGX_RIVET_LEADER_LATE && ngx_rivet_process_is_gone(pid)))
     {
         (void) ngx_rivet_leader_take(bus, leader);
