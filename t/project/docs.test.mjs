@@ -49,6 +49,11 @@ test('links between pages lead somewhere', () => {
   assert.deepEqual(broken, []);
 });
 
+test('the README links to every page', () => {
+  const linked = captures(read('README.md'), /\]\(([^)#]+)/g);
+  assert.deepEqual(filesIn('docs', '.md').filter((page) => !linked.includes(page)), []);
+});
+
 function configs() {
   const blocks = pages.flatMap((page) => [...read(page).matchAll(/^ *```nginx\n(.*?)^ *```/gms)].map((match) => ({
     name: `${page}:${match.input.slice(0, match.index).split('\n').length}`,
