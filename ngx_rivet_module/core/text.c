@@ -143,3 +143,23 @@ ngx_rivet_text_format(ngx_pool_t *pool, const char *fmt, ...)
 
     return ngx_rivet_text_copy(pool, &text);
 }
+
+
+ngx_str_t
+ngx_rivet_text_cut(ngx_str_t *text, u_char separator)
+{
+    u_char   *p = text->len ? memchr(text->data, separator, text->len) : NULL;
+    ngx_str_t piece = *text;
+
+    if (p == NULL) {
+        ngx_str_null(text);
+        return piece;
+    }
+
+    piece.len = p - piece.data;
+
+    text->data = p + 1;
+    text->len -= piece.len + 1;
+
+    return piece;
+}

@@ -33,6 +33,12 @@ ngx_flag_t ngx_rivet_text_is_utf8(const ngx_str_t *text);
 void ngx_rivet_text_trim(ngx_str_t *text);
 
 /*
+ * Returns what "text" has before "separator", and leaves in it what follows.
+ * If there is no separator, that is all of it, and its data becomes NULL.
+ */
+ngx_str_t ngx_rivet_text_cut(ngx_str_t *text, u_char separator);
+
+/*
  * These return a string from the pool with a NUL after it, or one whose data
  * is NULL. A formatted one is cut off at NGX_MAX_ERROR_STR bytes.
  */
@@ -56,6 +62,33 @@ ngx_rivet_text_is(const ngx_str_t *text, const char *literal)
     ngx_str_t other = { ngx_strlen(literal), (u_char *) literal };
 
     return ngx_rivet_text_equal(text, &other);
+}
+
+
+/* The same in any case of ASCII letters, as for the names of headers. */
+
+static ngx_inline ngx_flag_t
+ngx_rivet_text_equal_nocase(const ngx_str_t *a, const ngx_str_t *b)
+{
+    return a->len == b->len && ngx_strncasecmp(a->data, b->data, a->len) == 0;
+}
+
+
+static ngx_inline ngx_flag_t
+ngx_rivet_text_begins_nocase(const ngx_str_t *text, const char *prefix)
+{
+    size_t len = ngx_strlen(prefix);
+
+    return text->len >= len
+           && ngx_strncasecmp(text->data, (u_char *) prefix, len) == 0;
+}
+
+
+static ngx_inline ngx_flag_t
+ngx_rivet_text_is_nocase(const ngx_str_t *text, const char *literal)
+{
+    return text->len == ngx_strlen(literal)
+           && ngx_rivet_text_begins_nocase(text, literal);
 }
 
 

@@ -5,7 +5,7 @@
 #include <ngx_http.h>
 
 #include "http/client/address.h"
-#include "http/client/address_text.h"
+#include "core/percent.h"
 #include "http/client/key.h"
 
 
@@ -46,10 +46,10 @@ check(ngx_pool_t *pool, ngx_http_rivet_address_t *address)
 
     REQUIRE(address->id.len && query.len && query.data[0] == '/');
 
-    (void) ngx_http_rivet_cut(&query, '?');
+    (void) ngx_rivet_text_cut(&query, '?');
 
     while (query.data) {
-        piece = ngx_http_rivet_cut(&query, '&');
+        piece = ngx_rivet_text_cut(&query, '&');
         REQUIRE(!ngx_rivet_text_after(&piece, "rvt-", &piece));
     }
 }
@@ -84,14 +84,14 @@ fuzz(ngx_pool_t *pool, ngx_str_t *input)
 
     check_key(pool, input);
 
-    in.uri = args = ngx_http_rivet_cut(&body, LF);
-    in.seen = ngx_http_rivet_cut(&args, '?');
+    in.uri = args = ngx_rivet_text_cut(&body, LF);
+    in.seen = ngx_rivet_text_cut(&args, '?');
 
     if (in.uri.len == 0 || in.uri.data[0] != '/') {
         return;
     }
 
-    REQUIRE(ngx_http_rivet_decode(pool, &in.seen, 0) == NGX_OK);
+    REQUIRE(ngx_rivet_percent_decode(pool, &in.seen, 0) == NGX_OK);
     REQUIRE(
         ngx_http_rivet_address_spell(pool, &in.uri, &in.seen, &args, &spelled)
         == NGX_OK);

@@ -4,7 +4,7 @@
 
 #include <ngx_http.h>
 
-#include "http/client/address_text.h"
+#include "core/percent.h"
 
 
 static const ngx_str_t ngx_http_rivet_gateway_path = ngx_string("/gateway/");
@@ -77,15 +77,15 @@ ngx_http_rivet_address_gateway(ngx_http_rivet_address_t *address,
 {
     ngx_str_t rest = path, token, segment;
 
-    token = ngx_http_rivet_cut(&rest, '/');
+    token = ngx_rivet_text_cut(&rest, '/');
 
     path.data += token.len;
     path.len -= token.len;
 
-    segment = ngx_http_rivet_cut(&token, '@');
+    segment = ngx_rivet_text_cut(&token, '@');
 
-    if (ngx_http_rivet_decode(address->pool, &segment, 0) != NGX_OK
-        || ngx_http_rivet_decode(address->pool, &token, 0) != NGX_OK)
+    if (ngx_rivet_percent_decode(address->pool, &segment, 0) != NGX_OK
+        || ngx_rivet_percent_decode(address->pool, &token, 0) != NGX_OK)
     {
         return NGX_ERROR;
     }
@@ -152,7 +152,7 @@ ngx_http_rivet_address_rest(ngx_http_rivet_address_t *address,
         rest = path;
 
         address->rest_path =
-            ngx_http_rivet_take_encoded(&rest, &prefix)
+            ngx_rivet_percent_take_prefix(&rest, &prefix)
             && ngx_http_rivet_address_call(&rest, method, &address->operation);
 
         while (prefix.len && prefix.data[--prefix.len] != '/') {
@@ -167,7 +167,7 @@ ngx_http_rivet_address_rest(ngx_http_rivet_address_t *address,
     address->addressee = NGX_HTTP_RIVET_FOR_REST;
 
     if (address->operation == NGX_HTTP_RIVET_OP_DESTROY) {
-        if (ngx_http_rivet_decode(address->pool, &rest, 0) != NGX_OK) {
+        if (ngx_rivet_percent_decode(address->pool, &rest, 0) != NGX_OK) {
             return NGX_ERROR;
         }
 
@@ -198,7 +198,7 @@ ngx_http_rivet_address_parse(ngx_http_rivet_address_t        *address,
                              const ngx_http_rivet_envelope_t *in)
 {
     ngx_str_t  query = in->uri, seen = in->seen, prefix = in->prefix;
-    ngx_str_t  path = ngx_http_rivet_cut(&query, '?'), inner = path, rest;
+    ngx_str_t  path = ngx_rivet_text_cut(&query, '?'), inner = path, rest;
     ngx_flag_t under;
 
     if (!ngx_http_rivet_address_under(&seen, &prefix, '/')) {
@@ -216,12 +216,13 @@ ngx_http_rivet_address_parse(ngx_http_rivet_address_t        *address,
                                     "The URI has a fragment.");
     }
 
-    under = ngx_http_rivet_take_encoded(&inner, &prefix);
+    under = ngx_rivet_percent_take_prefix(&inner, &prefix);
     rest = inner;
 
     if (under
         && (ngx_rivet_text_after(&rest, "/gateway/", &rest)
-            || ngx_http_rivet_take_encoded(&rest, &ngx_http_rivet_gateway_path))
+            || ngx_rivet_percent_take_prefix(&rest,
+                                             &ngx_http_rivet_gateway_path))
         && rest.len)
     {
         return ngx_http_rivet_address_gateway(address, rest, seen, query);
@@ -249,7 +250,7 @@ ngx_http_rivet_address_tail(ngx_pool_t *pool, ngx_str_t original,
                             ngx_str_t *path, ngx_str_t *tail)
 {
     u_char   *p;
-    ngx_str_t raw = ngx_http_rivet_cut(&original, '?'), decoded;
+    ngx_str_t raw = ngx_rivet_text_cut(&original, '?'), decoded;
 
     p = raw.len ? memmem(raw.data, raw.len, ngx_http_rivet_gateway_path.data,
                          ngx_http_rivet_gateway_path.len)
@@ -263,7 +264,7 @@ ngx_http_rivet_address_tail(ngx_pool_t *pool, ngx_str_t original,
     raw.data = p;
     decoded = raw;
 
-    if (ngx_http_rivet_decode(pool, &decoded, 0) != NGX_OK) {
+    if (ngx_rivet_percent_decode(pool, &decoded, 0) != NGX_OK) {
         return NGX_ERROR;
     }
 

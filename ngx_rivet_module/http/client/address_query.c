@@ -1,7 +1,7 @@
 /* The query's share in an address. */
 
 #include "http/client/address.h"
-#include "http/client/address_text.h"
+#include "core/percent.h"
 #include "http/client/key.h"
 
 
@@ -91,7 +91,7 @@ ngx_http_rivet_params_other(ngx_http_rivet_address_t *address,
 {
     ngx_str_t name = *raw, rest;
 
-    if (ngx_http_rivet_decode(address->pool, &name, 0) != NGX_OK) {
+    if (ngx_rivet_percent_decode(address->pool, &name, 0) != NGX_OK) {
         return NGX_ERROR;
     }
 
@@ -115,7 +115,7 @@ static ngx_int_t
 ngx_http_rivet_params_take(ngx_http_rivet_address_t *address,
                            ngx_http_rivet_params_t *params, ngx_str_t value)
 {
-    ngx_str_t  name = ngx_http_rivet_cut(&value, '=');
+    ngx_str_t  name = ngx_rivet_text_cut(&value, '=');
     ngx_str_t *place = ngx_http_rivet_params_find(params, &name);
 
     if (place == NULL) {
@@ -129,7 +129,7 @@ ngx_http_rivet_params_take(ngx_http_rivet_address_t *address,
 
     *place = value.data ? value : (ngx_str_t) ngx_string("");
 
-    return ngx_http_rivet_decode(address->pool, place, 1);
+    return ngx_rivet_percent_decode(address->pool, place, 1);
 }
 
 
@@ -159,7 +159,7 @@ ngx_http_rivet_params_read(ngx_http_rivet_address_t *address,
     p += address->target.len;
 
     while (query.data) {
-        piece = ngx_http_rivet_cut(&query, '&');
+        piece = ngx_rivet_text_cut(&query, '&');
         rc = ngx_http_rivet_params_take(address, params, piece);
 
         if (rc == NGX_ERROR) {
@@ -268,7 +268,7 @@ ngx_http_rivet_address_plain(ngx_http_rivet_address_t *address,
     address->addressee = NGX_HTTP_RIVET_FOR_ACTOR;
     address->operation = NGX_HTTP_RIVET_OP_GET_FOR_ID;
 
-    path = ngx_http_rivet_cut(&query, '?');
+    path = ngx_rivet_text_cut(&query, '?');
 
     return ngx_http_rivet_params_read(address, &params, path, query);
 }

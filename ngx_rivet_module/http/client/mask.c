@@ -1,6 +1,6 @@
 #include "http/client/mask.h"
 
-#include "http/client/address_text.h"
+#include "core/percent.h"
 
 
 /* This runs for each request, and memmem() is slow to start. */
@@ -86,7 +86,7 @@ ngx_http_rivet_redact_segment(u_char **at, u_char *end, size_t least)
         }
 
         rest = (ngx_str_t){ end - p, p };
-        (void) ngx_http_rivet_take_byte(&rest);
+        (void) ngx_rivet_percent_take_byte(&rest);
     }
 
     ngx_memset(*at, '*', p - *at);
@@ -111,7 +111,7 @@ ngx_http_rivet_redact_seek(u_char **at, u_char *end)
         }
 
         rest = (ngx_str_t){ end - *at, *at };
-        c = ngx_http_rivet_take_byte(&rest);
+        c = ngx_rivet_percent_take_byte(&rest);
         *at = rest.data;
 
     } while (c != '@');

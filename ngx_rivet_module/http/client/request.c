@@ -3,7 +3,7 @@
 #include "http/client/request.h"
 
 #include "core/digest.h"
-#include "http/client/address_text.h"
+#include "core/percent.h"
 #include "http/client/mask.h"
 #include "http/reply.h"
 
@@ -134,7 +134,7 @@ ngx_http_rivet_visit_protocols(ngx_http_rivet_visit_t    *visit,
     ngx_str_t list = h->value, item;
 
     while (list.data) {
-        item = ngx_http_rivet_cut(&list, ',');
+        item = ngx_rivet_text_cut(&list, ',');
         ngx_rivet_text_trim(&item);
 
         if (ngx_rivet_text_is(&item, "rivet")) {

@@ -1,6 +1,6 @@
 /* Keeps the gateway token and the addressing from the worker. */
 
-#include "http/client/address_text.h"
+#include "core/percent.h"
 #include "http/client/request.h"
 #include "http/client/mask.h"
 #include "http/reply.h"
@@ -20,7 +20,7 @@ ngx_http_rivet_door_scrub_protocols(ngx_pool_t *pool, ngx_str_t *value)
     value->data = p;
 
     while (list.data) {
-        item = ngx_http_rivet_cut(&list, ',');
+        item = ngx_rivet_text_cut(&list, ',');
 
         bare = item;
         ngx_rivet_text_trim(&bare);

@@ -1,28 +1,8 @@
-#include "http/client/address_text.h"
-
-
-ngx_str_t
-ngx_http_rivet_cut(ngx_str_t *text, u_char separator)
-{
-    u_char   *p = text->len ? memchr(text->data, separator, text->len) : NULL;
-    ngx_str_t piece = *text;
-
-    if (p == NULL) {
-        ngx_str_null(text);
-        return piece;
-    }
-
-    piece.len = p - piece.data;
-
-    text->data = p + 1;
-    text->len -= piece.len + 1;
-
-    return piece;
-}
+#include "core/percent.h"
 
 
 u_char
-ngx_http_rivet_take_byte(ngx_str_t *text)
+ngx_rivet_percent_take_byte(ngx_str_t *text)
 {
     u_char    c = text->data[0];
     size_t    len = 1;
@@ -45,7 +25,7 @@ ngx_http_rivet_take_byte(ngx_str_t *text)
 
 
 ngx_int_t
-ngx_http_rivet_decode(ngx_pool_t *pool, ngx_str_t *text, ngx_flag_t form)
+ngx_rivet_percent_decode(ngx_pool_t *pool, ngx_str_t *text, ngx_flag_t form)
 {
     u_char    *out, c;
     ngx_str_t  rest = *text;
@@ -67,7 +47,7 @@ ngx_http_rivet_decode(ngx_pool_t *pool, ngx_str_t *text, ngx_flag_t form)
 
     while (rest.len) {
         plus = form && rest.data[0] == '+';
-        c = ngx_http_rivet_take_byte(&rest);
+        c = ngx_rivet_percent_take_byte(&rest);
         *out++ = plus ? ' ' : c;
     }
 
@@ -78,14 +58,14 @@ ngx_http_rivet_decode(ngx_pool_t *pool, ngx_str_t *text, ngx_flag_t form)
 
 
 ngx_flag_t
-ngx_http_rivet_take_encoded(ngx_str_t *text, const ngx_str_t *prefix)
+ngx_rivet_percent_take_prefix(ngx_str_t *text, const ngx_str_t *prefix)
 {
     size_t    i;
     ngx_str_t rest = *text;
 
     for (i = 0; i < prefix->len; i++) {
-        if (rest.len == 0 || ngx_http_rivet_take_byte(&rest) != prefix->data[i])
-        {
+        if (rest.len == 0
+            || ngx_rivet_percent_take_byte(&rest) != prefix->data[i]) {
             return 0;
         }
     }
