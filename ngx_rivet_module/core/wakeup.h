@@ -1,7 +1,7 @@
 /*
  * Wakes every process of the gateway, those of earlier configurations too.
- * A ring carries no message: listeners look in shared memory for what changed,
- * and must be cheap when nothing of theirs did.
+ * A wakeup carries no message: listeners look in shared memory for what
+ * changed, and must be cheap when nothing of theirs did.
  */
 
 #ifndef NGX_RIVET_WAKEUP_H
@@ -30,7 +30,7 @@ void ngx_rivet_wakeup_listen(ngx_rivet_listener_t *listener);
 
 /*
  * Listeners run from the event loop, this process's own too, and never before
- * the call returns. Rings that come close together may be heard as one.
+ * the call returns. Wakeups that come close together may be merged.
  */
 void ngx_rivet_wakeup_all(void);
 

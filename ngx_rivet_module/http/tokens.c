@@ -3,10 +3,11 @@
 #include <openssl/crypto.h>
 
 #include "core/digest.h"
+#include "core/disk.h"
 #include "core/text.h"
 
 
-#define NGX_HTTP_RIVET_TOKEN_FILE_MAX ((off_t) 64 * 1024 * 1024)
+#define NGX_HTTP_RIVET_TOKEN_FILE_MAX ((size_t) 64 * 1024 * 1024)
 
 
 struct ngx_http_rivet_token_s {
@@ -218,69 +219,40 @@ ngx_http_rivet_tokens_parse(ngx_conf_t *cf, ngx_http_rivet_tokens_t *tokens,
 }
 
 
-static ngx_int_t
-ngx_http_rivet_tokens_read(ngx_conf_t *cf, ngx_file_t *file, ngx_str_t *text)
-{
-    ssize_t n;
-
-    if (ngx_fd_info(file->fd, &file->info) == NGX_FILE_ERROR
-        || !ngx_is_file(&file->info)
-        || ngx_file_size(&file->info) > NGX_HTTP_RIVET_TOKEN_FILE_MAX)
-    {
-        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                           "invalid token file \"%V\", expected a regular "
-                           "file of at most 64m",
-                           &file->name);
-        return NGX_ERROR;
-    }
-
-    text->len = (size_t) ngx_file_size(&file->info);
-
-    text->data = ngx_pnalloc(cf->pool, text->len + 1);
-    if (text->data == NULL) {
-        return NGX_ERROR;
-    }
-
-    n = ngx_read_file(file, text->data, text->len, 0);
-    text->len = n;
-
-    return n == NGX_ERROR ? NGX_ERROR : NGX_OK;
-}
-
-
 ngx_http_rivet_tokens_t *
 ngx_http_rivet_tokens_load(ngx_conf_t *cf, const ngx_str_t *name)
 {
-    ngx_int_t                rc;
-    ngx_str_t                text;
-    ngx_file_t               file = { .log = cf->log };
+    ngx_err_t                err;
+    ngx_str_t                path = ngx_rivet_text_copy(cf->pool, name);
+    ngx_rivet_disk_file_t    file;
     ngx_http_rivet_tokens_t *tokens;
 
-    file.name = ngx_rivet_text_copy(cf->pool, name);
-
-    if (file.name.data == NULL
-        || ngx_conf_full_name(cf->cycle, &file.name, 1) != NGX_OK)
+    if (path.data == NULL || ngx_conf_full_name(cf->cycle, &path, 1) != NGX_OK)
     {
         return NULL;
     }
 
-    file.fd = ngx_open_file(file.name.data, NGX_FILE_RDONLY | NGX_FILE_NONBLOCK,
-                            NGX_FILE_OPEN, 0);
+    err = ngx_rivet_disk_read(cf->pool, path.data, 0,
+                              NGX_HTTP_RIVET_TOKEN_FILE_MAX, &file);
 
-    if (file.fd == NGX_INVALID_FILE) {
-        ngx_conf_log_error(NGX_LOG_EMERG, cf, ngx_errno,
-                           "cannot open token file \"%V\"", &file.name);
+    if (err == NGX_EISDIR || err == EFBIG) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid token file \"%V\", expected a regular "
+                           "file of at most 64m",
+                           &path);
         return NULL;
     }
 
-    rc = ngx_http_rivet_tokens_read(cf, &file, &text);
+    if (err) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, err,
+                           "cannot open token file \"%V\"", &path);
+        return NULL;
+    }
 
-    (void) ngx_close_file(file.fd);
-
-    tokens = rc == NGX_OK ? ngx_http_rivet_tokens_create(cf->pool, text) : NULL;
+    tokens = ngx_http_rivet_tokens_create(cf->pool, file.text);
 
     if (tokens == NULL
-        || ngx_http_rivet_tokens_parse(cf, tokens, &file.name, text) != NGX_OK)
+        || ngx_http_rivet_tokens_parse(cf, tokens, &path, file.text) != NGX_OK)
     {
         return NULL;
     }

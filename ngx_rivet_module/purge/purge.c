@@ -117,6 +117,8 @@ ngx_rivet_purge_apply(ngx_rivet_table_t *t, ngx_rivet_purge_event_t *event,
         ngx_rivet_table_purge_actor(t, &item->text, n);
     }
 
+    ngx_rivet_crash_point();
+
     for (item = event->tags; item; item = item->next) {
         text = item->text;
 

@@ -1,7 +1,7 @@
 /* The bytes of the state file. docs/reference/purge.md has the layout. */
 
-#ifndef NGX_RIVET_STATE_H
-#define NGX_RIVET_STATE_H
+#ifndef NGX_RIVET_PURGE_STATE_H
+#define NGX_RIVET_PURGE_STATE_H
 
 #include "broadcast/bus.h"
 #include "core/digest.h"
@@ -9,7 +9,7 @@
 
 
 /* More than a full table and the most logs take. */
-#define NGX_RIVET_STATE_MAX ((off_t) 80 * 1024 * 1024)
+#define NGX_RIVET_STATE_MAX ((size_t) 80 * 1024 * 1024)
 
 
 typedef struct {

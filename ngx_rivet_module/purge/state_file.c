@@ -3,6 +3,7 @@
  * same numbers would go to other purges, and old responses would come back.
  */
 
+#include "core/disk.h"
 #include "purge/purge.h"
 #include "purge/state.h"
 
@@ -58,58 +59,15 @@ ngx_rivet_state_sync_directory(ngx_pool_t *pool, ngx_str_t *name)
 
 
 static const char *
-ngx_rivet_state_read(ngx_pool_t *pool, ngx_file_t *file, ngx_str_t *bytes)
-{
-    if (ngx_fd_info(file->fd, &file->info) == NGX_FILE_ERROR
-        || !ngx_is_file(&file->info))
-    {
-        return "it is not a regular file";
-    }
-
-    if (ngx_delete_file(file->name.data) == NGX_FILE_ERROR) {
-        (void) ngx_rivet_state_failed(pool->log, ngx_delete_file_n,
-                                      file->name.data);
-        return "it cannot be removed";
-    }
-
-    if (ngx_rivet_state_sync_directory(pool, &file->name) != NGX_OK) {
-        return "its removal may not last";
-    }
-
-    if (ngx_file_size(&file->info) > NGX_RIVET_STATE_MAX) {
-        return "it is too large";
-    }
-
-    bytes->len = (size_t) ngx_file_size(&file->info);
-    bytes->data = ngx_pnalloc(pool, bytes->len + 1);
-
-    if (bytes->data == NULL
-        || ngx_read_file(file, bytes->data, bytes->len, 0)
-               != (ssize_t) bytes->len)
-    {
-        return "it cannot be read";
-    }
-
-    return NULL;
-}
-
-
-static const char *
 ngx_rivet_state_restore(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
-                        ngx_file_t *file)
+                        ngx_str_t *bytes)
 {
     u_char            store[NGX_RIVET_DIGEST_LEN];
     uint64_t          age;
-    ngx_str_t         bytes;
     const char       *fault;
     ngx_rivet_state_t state;
 
-    fault = ngx_rivet_state_read(pool, file, &bytes);
-
-    if (fault == NULL) {
-        fault = ngx_rivet_state_parse(pool, &bytes, &state);
-    }
-
+    fault = ngx_rivet_state_parse(pool, bytes, &state);
     if (fault) {
         return fault;
     }
@@ -144,35 +102,45 @@ static const char *
 ngx_rivet_state_open(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
                      ngx_str_t *name)
 {
-    const char *fault;
-    ngx_file_t  file = { .name = *name, .log = pool->log };
+    ngx_err_t             err;
+    ngx_rivet_disk_file_t file;
 
     /* a link's target would outlive the removal */
 
-    file.fd = ngx_open_file(name->data,
-                            NGX_FILE_RDONLY | NGX_FILE_NONBLOCK | O_NOFOLLOW,
-                            NGX_FILE_OPEN, 0);
+    err = ngx_rivet_disk_read(pool, name->data, O_NOFOLLOW, NGX_RIVET_STATE_MAX,
+                              &file);
 
-    if (file.fd != NGX_INVALID_FILE) {
-        fault = ngx_rivet_state_restore(purge, pool, &file);
-        (void) ngx_close_file(file.fd);
+    if (err == NGX_ENOENT) {
+        if (ngx_rivet_state_sync_directory(pool, name) != NGX_OK) {
+            return "its directory cannot be opened";
+        }
 
-        return fault;
+        ngx_log_error(NGX_LOG_NOTICE, pool->log, 0,
+                      "the cache starts cold: there is no state file \"%V\"",
+                      name);
+        return NULL;
     }
 
-    if (ngx_errno != NGX_ENOENT) {
-        (void) ngx_rivet_state_failed(pool->log, ngx_open_file_n, name->data);
+    if (err == NGX_EISDIR) {
+        return "it is not a regular file";
+    }
+
+    if (err && err != EFBIG) {
+        ngx_log_error(NGX_LOG_ERR, pool->log, err, "cannot read \"%V\"", name);
         return "it cannot be opened";
     }
 
-    if (ngx_rivet_state_sync_directory(pool, name) != NGX_OK) {
-        return "its directory cannot be opened";
+    if (ngx_delete_file(name->data) == NGX_FILE_ERROR) {
+        (void) ngx_rivet_state_failed(pool->log, ngx_delete_file_n, name->data);
+        return "it cannot be removed";
     }
 
-    ngx_log_error(NGX_LOG_NOTICE, pool->log, 0,
-                  "the cache starts cold: there is no state file \"%V\"", name);
+    if (ngx_rivet_state_sync_directory(pool, name) != NGX_OK) {
+        return "its removal may not last";
+    }
 
-    return NULL;
+    return err ? "it is too large"
+               : ngx_rivet_state_restore(purge, pool, &file.text);
 }
 
 

@@ -1,64 +1,60 @@
 /*
- * Each followed name has a zone of its own, so a reload keeps the values that
- * stay and nginx frees the rest. Changes are counted apart from the values, by
- * hash: the process that delivers a broadcast may belong to a configuration
- * that does not know the name.
+ * One zone has an entry for each name that a configuration has followed. So a
+ * reload keeps the values, and a process can mark a name as changed that its
+ * own configuration does not know. Requests read their process's copy.
  */
 
 #include "settings/settings.h"
 #include "settings/text.h"
+#include "core/clock.h"
 #include "core/wakeup.h"
 #include "core/zone.h"
 
 
-#define NGX_RIVET_SETTINGS_COUNTERS 509
-#define NGX_RIVET_SETTINGS_TICK     250
-#define NGX_RIVET_SETTINGS_RETRY    1000
+#define NGX_RIVET_SETTINGS_ENTRIES 256 /* the zone grows in such steps */
+#define NGX_RIVET_SETTINGS_TICK    250
+#define NGX_RIVET_SETTINGS_RETRY   1000
 
 
+/* The atomics are numbers from the zone's sequence, which orders events. */
 typedef struct {
-    ngx_atomic_t ready;
-    ngx_atomic_t changes[NGX_RIVET_SETTINGS_COUNTERS];
-} ngx_rivet_settings_shared_t;
+    ngx_rivet_name_t name;
+    ngx_atomic_t     followed; /* when a process last started with the name */
+    ngx_atomic_t     changed;  /* when a broadcast last named it */
+    ngx_atomic_t     read;     /* when the newest answered read was sent */
+    ngx_atomic_t     version;  /* the same, of the read that gave the value */
+    ngx_msec_t       read_at;
 
-typedef struct {
-    ngx_flag_t exists;
-    size_t     len;
+    ngx_flag_t whole; /* not set if the writer died half way */
+    ssize_t    len;   /* negative if there is no such object */
     u_char     data[NGX_RIVET_RECORD_MAX];
-} ngx_rivet_setting_value_t;
+} ngx_rivet_setting_entry_t;
 
-/* The state of things when a read was sent. */
-typedef struct {
-    ngx_atomic_uint_t ticket;
-    ngx_atomic_uint_t changes;
-    ngx_msec_t        time;
-} ngx_rivet_setting_stamp_t;
-
-/*
- * A writer fills the value that is not in use and then raises "version", so
- * readers need no lock and a writer's death leaves nothing to repair.
- */
 typedef struct {
     ngx_rivet_lock_t          lock;
-    ngx_atomic_t              tickets;
-    ngx_rivet_setting_stamp_t stamp; /* of the newest read that succeeded */
-    ngx_atomic_t              version;
-    ngx_rivet_setting_value_t values[2];
-} ngx_rivet_setting_shared_t;
+    ngx_atomic_t              sequence;
+    ngx_atomic_t              ready;
+    ngx_uint_t                used;
+    ngx_rivet_setting_entry_t entries[];
+} ngx_rivet_settings_shared_t;
 
 struct ngx_rivet_setting_s {
-    ngx_str_t        name;
-    ngx_rivet_zone_t zone;
-    ngx_atomic_t    *changes;
+    ngx_str_t                    name;
+    ngx_rivet_settings_shared_t *shared;
+    ngx_rivet_setting_entry_t   *entry;
 
     ngx_flag_t reading;
-    ngx_flag_t failed;
-    ngx_msec_t failed_at;
+    ngx_msec_t retry_at;
+
+    ngx_atomic_uint_t version;
+    ssize_t           len;
+    u_char            data[NGX_RIVET_RECORD_MAX];
 };
 
 struct ngx_rivet_settings_s {
     ngx_array_t        followed; /* ngx_rivet_setting_t * */
     ngx_rivet_zone_t   zone;
+    ngx_uint_t         capacity;
     ngx_rivet_store_t *store;
     ngx_rivet_bus_t   *bus;
     ngx_msec_t         revalidate;
@@ -69,11 +65,20 @@ struct ngx_rivet_settings_s {
 };
 
 typedef struct {
-    ngx_rivet_setting_t      *setting;
-    ngx_rivet_setting_stamp_t stamp;
-    ngx_rivet_setting_pt      handler;
-    void                     *data;
+    ngx_rivet_setting_t *setting;
+    ngx_atomic_uint_t    number;
+    ngx_msec_t           sent;
+    ngx_rivet_setting_pt handler;
+    void                *data;
 } ngx_rivet_setting_read_t;
+
+
+#define ngx_rivet_settings_next(shared)                                        \
+    (ngx_atomic_fetch_add(&(shared)->sequence, 1) + 1)
+
+#define ngx_rivet_setting_is_named(entry, text)                                \
+    ngx_rivet_text_equal(                                                      \
+        &(ngx_str_t){ (entry)->name.len, (entry)->name.data }, text)
 
 
 static ngx_rivet_setting_t *
@@ -137,6 +142,7 @@ ngx_rivet_settings_follow(ngx_conf_t *cf, ngx_rivet_settings_t *settings,
     }
 
     setting->name = *name;
+    setting->len = -1;
     *slot = setting;
 
     return setting;
@@ -144,9 +150,9 @@ ngx_rivet_settings_follow(ngx_conf_t *cf, ngx_rivet_settings_t *settings,
 
 
 static ngx_int_t
-ngx_rivet_setting_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
+ngx_rivet_settings_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
-    ngx_rivet_setting_shared_t *shared = zone->block;
+    ngx_rivet_settings_shared_t *shared = zone->block;
 
     return ngx_rivet_lock_init(&shared->lock, log);
 }
@@ -157,30 +163,22 @@ ngx_rivet_settings_init(ngx_conf_t *cf, ngx_rivet_settings_t *settings,
                         ngx_rivet_store_t *store, ngx_rivet_bus_t *bus,
                         ngx_msec_t revalidate)
 {
-    u_char                name[sizeof("config/") + NGX_RIVET_NAME_MAX];
-    ngx_str_t            *scope = ngx_rivet_store_identity(store);
-    ngx_uint_t            i;
-    ngx_rivet_setting_t **followed = settings->followed.elts;
-
     settings->store = store;
     settings->bus = bus;
     settings->revalidate = revalidate;
 
-    for (i = 0; i < settings->followed.nelts; i++) {
-        followed[i]->zone.size = sizeof(ngx_rivet_setting_shared_t);
-        followed[i]->zone.init = ngx_rivet_setting_init_zone;
+    /* room for the names of the last configuration too */
 
-        (void) ngx_sprintf(name, "config/%V%Z", &followed[i]->name);
+    settings->capacity =
+        ngx_align(2 * settings->followed.nelts + 1, NGX_RIVET_SETTINGS_ENTRIES);
 
-        if (ngx_rivet_zone_add(cf, &followed[i]->zone, (char *) name, scope)
-            != NGX_OK) {
-            return NGX_ERROR;
-        }
-    }
+    settings->zone.init = ngx_rivet_settings_init_zone;
+    settings->zone.size =
+        sizeof(ngx_rivet_settings_shared_t)
+        + settings->capacity * sizeof(ngx_rivet_setting_entry_t);
 
-    settings->zone.size = sizeof(ngx_rivet_settings_shared_t);
-
-    return ngx_rivet_zone_add(cf, &settings->zone, "settings", scope);
+    return ngx_rivet_zone_add(cf, &settings->zone, "settings",
+                              ngx_rivet_store_identity(store));
 }
 
 
@@ -188,29 +186,28 @@ ngx_int_t
 ngx_rivet_setting_get(ngx_rivet_setting_t *setting, ngx_pool_t *pool,
                       ngx_str_t *value)
 {
-    ngx_flag_t                  exists;
-    ngx_atomic_uint_t           version;
-    ngx_rivet_setting_value_t  *current;
-    ngx_rivet_setting_shared_t *shared = setting->zone.block;
+    ngx_rivet_setting_entry_t *entry = setting->entry;
 
-    do {
-        version = shared->version;
-        ngx_memory_barrier();
+    if (setting->version != entry->version) {
+        (void) ngx_rivet_lock(&setting->shared->lock);
 
-        current = &shared->values[version & 1];
-        exists = current->exists;
-
-        *value = ngx_rivet_text_copy(
-            pool, &(ngx_str_t){ current->len, current->data });
-        if (value->data == NULL) {
-            return NGX_ERROR;
+        if (entry->whole && ngx_rivet_setting_is_named(entry, &setting->name)) {
+            setting->version = entry->version;
+            setting->len = entry->len;
+            ngx_memcpy(setting->data, entry->data, ngx_max(entry->len, 0));
         }
 
-        ngx_memory_barrier();
+        ngx_rivet_unlock(&setting->shared->lock);
+    }
 
-    } while (version != shared->version);
+    if (setting->len < 0) {
+        return NGX_DECLINED;
+    }
 
-    return exists ? NGX_OK : NGX_DECLINED;
+    *value =
+        ngx_rivet_text_copy(pool, &(ngx_str_t){ setting->len, setting->data });
+
+    return value->data ? NGX_OK : NGX_ERROR;
 }
 
 
@@ -238,29 +235,36 @@ ngx_rivet_setting_is_usable(ngx_rivet_op_t *op)
 static void
 ngx_rivet_setting_install(ngx_rivet_setting_read_t *read, ngx_rivet_op_t *op)
 {
-    ngx_flag_t                  usable = ngx_rivet_setting_is_usable(op);
-    ngx_rivet_setting_value_t  *next;
-    ngx_rivet_setting_shared_t *shared = read->setting->zone.block;
+    ngx_flag_t                 usable = ngx_rivet_setting_is_usable(op);
+    ngx_rivet_setting_t       *setting = read->setting;
+    ngx_rivet_setting_entry_t *entry = setting->entry;
 
-    (void) ngx_rivet_lock(&shared->lock);
+    (void) ngx_rivet_lock(&setting->shared->lock);
 
-    if (read->stamp.ticket > shared->stamp.ticket) {
+    if (read->number > entry->read
+        && ngx_rivet_setting_is_named(entry, &setting->name))
+    {
 
         if (usable) {
-            next = &shared->values[(shared->version + 1) & 1];
+            entry->read = 0;
+            entry->whole = 0;
+            ngx_memory_barrier();
 
-            next->exists = op->result == NGX_RIVET_STORE_OK;
-            next->len = next->exists
-                            ? ngx_rivet_setting_fold(next->data, &op->body)
-                            : 0;
+            entry->len =
+                op->result == NGX_RIVET_STORE_OK
+                    ? (ssize_t) ngx_rivet_setting_fold(entry->data, &op->body)
+                    : -1;
+            ngx_memory_barrier();
 
-            (void) ngx_atomic_fetch_add(&shared->version, 1);
+            entry->whole = 1;
+            entry->version = read->number;
         }
 
-        shared->stamp = read->stamp;
+        entry->read_at = read->sent;
+        entry->read = read->number;
     }
 
-    ngx_rivet_unlock(&shared->lock);
+    ngx_rivet_unlock(&setting->shared->lock);
 }
 
 
@@ -290,9 +294,9 @@ ngx_rivet_op_t *
 ngx_rivet_settings_read(ngx_rivet_settings_t *settings, const ngx_str_t *name,
                         ngx_rivet_setting_pt handler, void *data)
 {
-    ngx_rivet_op_t             *op;
-    ngx_rivet_setting_read_t   *read;
-    ngx_rivet_setting_shared_t *shared;
+    ngx_rivet_op_t              *op;
+    ngx_rivet_setting_read_t    *read;
+    ngx_rivet_settings_shared_t *shared = settings->zone.block;
 
     op =
         ngx_rivet_store_op(settings->store, NGX_RIVET_GET,
@@ -308,16 +312,10 @@ ngx_rivet_settings_read(ngx_rivet_settings_t *settings, const ngx_str_t *name,
     }
 
     read->setting = ngx_rivet_settings_find(settings, name);
+    read->number = ngx_rivet_settings_next(shared);
+    read->sent = ngx_current_msec;
     read->handler = handler;
     read->data = data;
-
-    if (read->setting) {
-        shared = read->setting->zone.block;
-
-        read->stamp.changes = *read->setting->changes;
-        read->stamp.ticket = ngx_atomic_fetch_add(&shared->tickets, 1) + 1;
-        read->stamp.time = ngx_current_msec;
-    }
 
     op->data = read;
     ngx_rivet_store_send(op);
@@ -332,29 +330,20 @@ ngx_rivet_setting_on_refresh(void *data, ngx_rivet_op_t *op)
     ngx_rivet_setting_t *setting = data;
 
     setting->reading = 0;
-    setting->failed = !ngx_rivet_setting_was_answered(op);
-    setting->failed_at = ngx_current_msec;
+    setting->retry_at =
+        ngx_current_msec
+        + (ngx_rivet_setting_was_answered(op) ? 0 : NGX_RIVET_SETTINGS_RETRY);
 }
 
 
 static ngx_flag_t
-ngx_rivet_setting_is_due(ngx_rivet_settings_t *settings,
-                         ngx_rivet_setting_t  *setting)
+ngx_rivet_setting_is_due(ngx_rivet_setting_t *setting, ngx_msec_t revalidate)
 {
-    ngx_rivet_setting_shared_t *shared = setting->zone.block;
+    ngx_rivet_setting_entry_t *entry = setting->entry;
 
-    if (setting->reading
-        || (setting->failed
-            && ngx_current_msec - setting->failed_at
-                   < NGX_RIVET_SETTINGS_RETRY))
-    {
-        return 0;
-    }
-
-    return shared->stamp.ticket == 0
-           || shared->stamp.changes != *setting->changes
-           || (ngx_msec_int_t) (ngx_current_msec - shared->stamp.time)
-                  >= (ngx_msec_int_t) settings->revalidate;
+    return !setting->reading && ngx_rivet_since(setting->retry_at) >= 0
+           && (entry->read <= entry->changed
+               || ngx_rivet_elapsed(entry->read_at) >= revalidate);
 }
 
 
@@ -371,7 +360,7 @@ ngx_rivet_settings_refresh(void *data)
 
     for (i = 0; i < settings->followed.nelts; i++) {
 
-        if (ngx_rivet_setting_is_due(settings, followed[i])) {
+        if (ngx_rivet_setting_is_due(followed[i], settings->revalidate)) {
             followed[i]->reading =
                 ngx_rivet_settings_read(settings, &followed[i]->name,
                                         ngx_rivet_setting_on_refresh,
@@ -387,13 +376,10 @@ ngx_rivet_settings_are_ready(ngx_rivet_settings_t *settings)
 {
     ngx_uint_t                   i;
     ngx_rivet_setting_t        **followed = settings->followed.elts;
-    ngx_rivet_setting_shared_t  *setting;
     ngx_rivet_settings_shared_t *shared = settings->zone.block;
 
     for (i = 0; !shared->ready && i < settings->followed.nelts; i++) {
-        setting = followed[i]->zone.block;
-
-        if (setting->stamp.ticket == 0) {
+        if (followed[i]->entry->read == 0) {
             return 0;
         }
     }
@@ -417,27 +403,30 @@ ngx_rivet_settings_tick(ngx_event_t *ev)
 }
 
 
-static ngx_atomic_t *
-ngx_rivet_settings_counter(ngx_rivet_settings_t *settings, ngx_str_t *name)
-{
-    ngx_rivet_settings_shared_t *shared = settings->zone.block;
+/* A NULL name stands for all. */
 
-    return &shared->changes[ngx_hash_key(name->data, name->len)
-                            % NGX_RIVET_SETTINGS_COUNTERS];
+static void
+ngx_rivet_settings_mark(ngx_rivet_settings_shared_t *shared, ngx_str_t *name)
+{
+    ngx_uint_t i;
+
+    (void) ngx_rivet_lock(&shared->lock);
+
+    for (i = 0; i < shared->used; i++) {
+        if (name == NULL
+            || ngx_rivet_setting_is_named(&shared->entries[i], name)) {
+            shared->entries[i].changed = ngx_rivet_settings_next(shared);
+        }
+    }
+
+    ngx_rivet_unlock(&shared->lock);
 }
 
 
 static void
 ngx_rivet_settings_on_gap(ngx_rivet_subscriber_t *s)
 {
-    ngx_uint_t                   i;
-    ngx_rivet_settings_t        *settings = s->data;
-    ngx_rivet_settings_shared_t *shared = settings->zone.block;
-
-    for (i = 0; i < NGX_RIVET_SETTINGS_COUNTERS; i++) {
-        (void) ngx_atomic_fetch_add(&shared->changes[i], 1);
-    }
-
+    ngx_rivet_settings_mark(s->data, NULL);
     ngx_rivet_wakeup_all();
 }
 
@@ -462,30 +451,63 @@ ngx_rivet_settings_on_update(ngx_rivet_subscriber_t *s,
             return;
         }
 
-        (void) ngx_atomic_fetch_add(
-            ngx_rivet_settings_counter(s->data, &name->text), 1);
+        ngx_rivet_settings_mark(s->data, &name->text);
     }
 
     ngx_rivet_wakeup_all();
 }
 
 
+/* Under the lock. In a full zone, the entry longest out of use is taken. */
+
+static ngx_rivet_setting_entry_t *
+ngx_rivet_settings_entry(ngx_rivet_settings_t *settings, ngx_str_t *name)
+{
+    ngx_rivet_settings_shared_t *shared = settings->zone.block;
+    ngx_rivet_setting_entry_t   *entry, *oldest = shared->entries;
+
+    for (entry = oldest; entry < shared->entries + shared->used; entry++) {
+        if (ngx_rivet_setting_is_named(entry, name)) {
+            return entry;
+        }
+
+        oldest = entry->followed < oldest->followed ? entry : oldest;
+    }
+
+    entry = shared->used < settings->capacity ? &shared->entries[shared->used++]
+                                              : oldest;
+
+    ngx_memzero(entry, offsetof(ngx_rivet_setting_entry_t, data));
+    ngx_rivet_name_set(&entry->name, name);
+
+    return entry;
+}
+
+
 void
 ngx_rivet_settings_start(ngx_rivet_settings_t *settings, ngx_cycle_t *cycle)
 {
-    ngx_uint_t            i;
-    ngx_rivet_setting_t **followed = settings->followed.elts;
+    ngx_uint_t                   i;
+    ngx_rivet_setting_t        **followed = settings->followed.elts;
+    ngx_rivet_settings_shared_t *shared = settings->zone.block;
+
+    (void) ngx_rivet_lock(&shared->lock);
 
     for (i = 0; i < settings->followed.nelts; i++) {
-        followed[i]->changes =
-            ngx_rivet_settings_counter(settings, &followed[i]->name);
+        followed[i]->shared = shared;
+        followed[i]->retry_at = ngx_current_msec;
+        followed[i]->entry =
+            ngx_rivet_settings_entry(settings, &followed[i]->name);
+        followed[i]->entry->followed = ngx_rivet_settings_next(shared);
     }
+
+    ngx_rivet_unlock(&shared->lock);
 
     ngx_str_set(&settings->subscriber.pattern, "config.update");
     settings->subscriber.scope = NGX_RIVET_GATEWAY;
     settings->subscriber.event = ngx_rivet_settings_on_update;
     settings->subscriber.gap = ngx_rivet_settings_on_gap;
-    settings->subscriber.data = settings;
+    settings->subscriber.data = shared;
 
     ngx_rivet_bus_subscribe(settings->bus, &settings->subscriber);
 

@@ -35,7 +35,7 @@ ngx_flag_t ngx_rivet_settings_are_ready(ngx_rivet_settings_t *settings);
 
 /*
  * Copies the value, as one line, into "pool". NGX_DECLINED if there is none.
- * Takes no lock.
+ * Takes a lock only after the value has been read anew.
  */
 ngx_int_t ngx_rivet_setting_get(ngx_rivet_setting_t *setting, ngx_pool_t *pool,
                                 ngx_str_t *value);

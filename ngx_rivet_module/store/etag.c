@@ -1,4 +1,5 @@
 #include "store/etag.h"
+#include "core/text.h"
 
 
 ngx_flag_t
@@ -19,28 +20,16 @@ ngx_rivet_etag_is_valid(const ngx_str_t *etag)
 ngx_int_t
 ngx_rivet_etag_copy(ngx_pool_t *pool, const ngx_str_t *text, ngx_str_t *etag)
 {
-    size_t quotes;
-
     if (!ngx_rivet_etag_is_valid(text)) {
         return NGX_DECLINED;
     }
 
-    quotes = text->data[text->len - 1] != '"';
+    *etag = ngx_rivet_text_format(
+        pool, text->data[text->len - 1] == '"' ? "%V" : "\"%V\"", text);
 
-    if (text->len + 2 * quotes > NGX_RIVET_ETAG_MAX) {
-        return NGX_DECLINED;
-    }
-
-    etag->data = ngx_pnalloc(pool, text->len + 2 * quotes);
     if (etag->data == NULL) {
         return NGX_ERROR;
     }
 
-    etag->len = text->len + 2 * quotes;
-    etag->data[0] = '"';
-    etag->data[etag->len - 1] = '"';
-
-    ngx_memcpy(etag->data + quotes, text->data, text->len);
-
-    return NGX_OK;
+    return etag->len > NGX_RIVET_ETAG_MAX ? NGX_DECLINED : NGX_OK;
 }

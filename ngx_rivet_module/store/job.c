@@ -1,4 +1,12 @@
 #include "store/job.h"
+#include "core/clock.h"
+
+
+/*
+ * Milliseconds between two lines about the store's health, so that one which
+ * fails now and then, or in changing ways, does not fill the log.
+ */
+#define NGX_RIVET_HEALTH_INTERVAL 2000
 
 
 static void
@@ -73,8 +81,8 @@ ngx_rivet_job_count(ngx_rivet_job_t *job, ngx_rivet_store_result_e result)
 
 
 static void
-ngx_rivet_job_settle(ngx_rivet_op_t *op, ngx_rivet_store_result_e result,
-                     const char *reason)
+ngx_rivet_job_set_result(ngx_rivet_op_t *op, ngx_rivet_store_result_e result,
+                         const char *reason)
 {
     static const char *usual[NGX_RIVET_STORE_RESULTS] = {
         [NGX_RIVET_STORE_OK] = "",
@@ -99,29 +107,64 @@ ngx_rivet_job_settle(ngx_rivet_op_t *op, ngx_rivet_store_result_e result,
 }
 
 
+/* Logs the store's changes of state, once for the whole gateway. */
+
+static void
+ngx_rivet_job_log_health(ngx_rivet_job_t *job, ngx_rivet_health_t *health,
+                         const char *kind)
+{
+    ngx_rivet_op_t   *op = &job->op;
+    ngx_atomic_uint_t was = health->trouble, trouble;
+
+    if (op->result < NGX_RIVET_STORE_THROTTLED) {
+        if (was && ngx_rivet_since(health->failed) >= NGX_RIVET_HEALTH_INTERVAL
+            && ngx_atomic_cmp_set(&health->trouble, was, 0))
+        {
+            ngx_log_error(NGX_LOG_WARN, op->store->log, 0,
+                          "rivet store is back for %s", kind);
+        }
+
+        return;
+    }
+
+    health->failed = ngx_current_msec;
+    trouble = ngx_crc32_short(op->reason.data, op->reason.len) | 1;
+
+    if (was == trouble
+        || (was && ngx_rivet_since(health->logged) < NGX_RIVET_HEALTH_INTERVAL)
+        || !ngx_atomic_cmp_set(&health->trouble, was, trouble))
+    {
+        return;
+    }
+
+    health->logged = ngx_current_msec;
+
+    ngx_log_error(NGX_LOG_ERR, op->store->log, 0,
+                  "rivet store fails for %s: %V%s%V", kind, &op->reason,
+                  job->detail.len ? ": " : "", &job->detail);
+}
+
+
 void
 ngx_rivet_job_finish(ngx_rivet_job_t *job, ngx_rivet_store_result_e result,
                      const char *reason)
 {
-    ngx_rivet_store_t        *store = job->op.store;
-    ngx_rivet_store_shared_t *shared = store->zone.block;
+    ngx_rivet_store_shared_t *shared = job->op.store->zone.block;
 
-    ngx_rivet_job_settle(&job->op, result, reason);
+    ngx_rivet_job_set_result(&job->op, result, reason);
 
     if (job->in_flight) {
         ngx_rivet_job_count(job, result);
     }
 
     if (!ngx_rivet_job_writes(job)) {
-        ngx_rivet_health_note(&shared->reads, "reads", &job->op, &job->detail,
-                              store->log);
+        ngx_rivet_job_log_health(job, &shared->reads, "reads");
 
     } else if (!job->probe || result >= NGX_RIVET_STORE_THROTTLED) {
 
         /* that a probe's write went through may be the very trouble */
 
-        ngx_rivet_health_note(&shared->writes, "writes", &job->op, &job->detail,
-                              store->log);
+        ngx_rivet_job_log_health(job, &shared->writes, "writes");
     }
 
     job->op.handler(&job->op);
@@ -133,10 +176,17 @@ void
 ngx_rivet_job_refuse(ngx_rivet_job_t *job, ngx_rivet_store_result_e result,
                      const char *reason)
 {
-    ngx_rivet_job_settle(&job->op, result, reason);
+    ngx_rivet_job_set_result(&job->op, result, reason);
 
     job->op.handler(&job->op);
     ngx_rivet_job_free(job);
+}
+
+
+void
+ngx_rivet_job_no_memory(ngx_rivet_job_t *job)
+{
+    ngx_rivet_job_refuse(job, NGX_RIVET_STORE_FAILED, "out of memory");
 }
 
 

@@ -4,7 +4,6 @@
 #define NGX_RIVET_JOB_H
 
 #include "core/zone.h"
-#include "store/health.h"
 #include "store/store.h"
 
 
@@ -26,8 +25,8 @@ struct ngx_rivet_job_s {
 
     ngx_event_t timer;
     ngx_msec_t  sent;
-    ngx_msec_t  moved;       /* when it last made progress */
-    ngx_msec_t *queue_moved; /* when those ahead of it did, if it waits */
+    ngx_msec_t  progress;       /* when it last made progress */
+    ngx_msec_t *queue_progress; /* when those ahead of it did, if it waits */
 
     ngx_queue_t link;
     ngx_str_t   detail; /* goes with op.reason, but only to the log */
@@ -43,12 +42,19 @@ typedef struct {
     ngx_rivet_job_pt run;
 } ngx_rivet_backend_t;
 
+/* All zeros means that the store is well. */
+typedef struct {
+    ngx_atomic_t trouble; /* a hash of the reason that was logged */
+    ngx_atomic_t logged;
+    ngx_atomic_t failed;
+} ngx_rivet_health_t;
+
 typedef struct {
     ngx_rivet_store_stats_t stats;
     ngx_rivet_health_t      reads;
     ngx_rivet_health_t      writes;
-    ngx_atomic_t            fenced;   /* conditions were seen to hold */
-    ngx_atomic_t            unfenced; /* when they were seen not to, or 0 */
+    ngx_atomic_t            honoured;   /* conditions were seen to hold */
+    ngx_atomic_t            ignored_at; /* when they were seen not to, or 0 */
 } ngx_rivet_store_shared_t;
 
 struct ngx_rivet_store_s {
@@ -99,8 +105,7 @@ void ngx_rivet_job_finish(ngx_rivet_job_t *job, ngx_rivet_store_result_e result,
 void ngx_rivet_job_refuse(ngx_rivet_job_t *job, ngx_rivet_store_result_e result,
                           const char *reason);
 
-#define ngx_rivet_job_no_memory(job)                                           \
-    ngx_rivet_job_refuse(job, NGX_RIVET_STORE_FAILED, "out of memory")
+void ngx_rivet_job_no_memory(ngx_rivet_job_t *job);
 
 void ngx_rivet_job_free(ngx_rivet_job_t *job);
 

@@ -4,6 +4,7 @@
  * condition of a made-up ETag may succeed.
  */
 
+#include "core/clock.h"
 #include "core/text.h"
 #include "store/probe.h"
 
@@ -25,7 +26,7 @@
 
 struct ngx_rivet_probe_s {
     ngx_queue_t waiting;
-    ngx_msec_t  moved;
+    ngx_msec_t  progress;
     ngx_uint_t  written;
     ngx_uint_t  collisions;
     unsigned    running : 1;
@@ -76,12 +77,12 @@ ngx_rivet_probe_fail(ngx_rivet_probe_t *probe, ngx_rivet_store_result_e result,
 
 
 static void
-ngx_rivet_probe_conclude(ngx_rivet_store_t *store, ngx_flag_t fenced)
+ngx_rivet_probe_conclude(ngx_rivet_store_t *store, ngx_flag_t honoured)
 {
     ngx_rivet_store_shared_t *shared = store->zone.block;
 
-    shared->unfenced = fenced ? 0 : ngx_max(ngx_current_msec, 1);
-    shared->fenced = fenced;
+    shared->ignored_at = honoured ? 0 : ngx_max(ngx_current_msec, 1);
+    shared->honoured = honoured;
 
     store->probe->running = 0;
 
@@ -100,7 +101,7 @@ ngx_rivet_probe_answered(ngx_rivet_op_t *op)
         return;
     }
 
-    probe->moved = ngx_current_msec;
+    probe->progress = ngx_current_msec;
 
     if (op->result == NGX_RIVET_STORE_OK) {
         if (++probe->written == NGX_RIVET_PROBE_WRITES) {
@@ -163,22 +164,19 @@ ngx_rivet_probe_admit(ngx_rivet_job_t *job)
     ngx_rivet_store_t        *store = job->op.store;
     ngx_rivet_probe_t        *probe = store->probe;
     ngx_rivet_store_shared_t *shared = store->zone.block;
-    ngx_msec_t                unfenced = shared->unfenced;
+    ngx_msec_t                ignored_at = shared->ignored_at;
 
-    if (shared->fenced) {
-        if (job->queue_moved) {
-            job->queue_moved = NULL;
-            job->moved = ngx_current_msec;
+    if (shared->honoured) {
+        if (job->queue_progress) {
+            job->queue_progress = NULL;
+            job->progress = ngx_current_msec;
         }
 
         store->backend.run(job);
         return;
     }
 
-    if (unfenced
-        && (ngx_msec_int_t) (ngx_current_msec - unfenced)
-               < NGX_RIVET_PROBE_AGAIN)
-    {
+    if (ignored_at && ngx_rivet_since(ignored_at) < NGX_RIVET_PROBE_AGAIN) {
         ngx_str_set(&job->detail,
                     "use another store, or make this gateway \"readonly\"");
         ngx_rivet_job_finish(job, NGX_RIVET_STORE_DENIED,
@@ -186,7 +184,7 @@ ngx_rivet_probe_admit(ngx_rivet_job_t *job)
         return;
     }
 
-    job->queue_moved = &probe->moved;
+    job->queue_progress = &probe->progress;
     ngx_rivet_job_wait(job, &probe->waiting, ngx_rivet_probe_admit);
 
     if (!probe->running) {

@@ -6,7 +6,7 @@
 
 
 /* An operation that keeps making progress gets this many time-outs in all. */
-#define NGX_RIVET_STORE_PATIENCE 10
+#define NGX_RIVET_STORE_TIMEOUTS_MAX 10
 
 
 ngx_int_t
@@ -165,27 +165,21 @@ ngx_rivet_store_begin(ngx_rivet_job_t *job)
 
 
 static void
-ngx_rivet_store_no_memory(ngx_rivet_job_t *job)
-{
-    ngx_rivet_job_no_memory(job);
-}
-
-
-static void
 ngx_rivet_store_expire(ngx_event_t *ev)
 {
     ngx_msec_t       idle, timeout;
     ngx_rivet_job_t *job = ev->data;
 
     timeout = job->op.store->timeout;
-    idle = ngx_current_msec - job->moved;
+    idle = ngx_current_msec - job->progress;
 
-    if (job->queue_moved) {
-        idle = ngx_min(idle, ngx_current_msec - *job->queue_moved);
+    if (job->queue_progress) {
+        idle = ngx_min(idle, ngx_current_msec - *job->queue_progress);
     }
 
     if (idle < timeout
-        && ngx_current_msec - job->sent < NGX_RIVET_STORE_PATIENCE * timeout)
+        && ngx_current_msec - job->sent
+               < NGX_RIVET_STORE_TIMEOUTS_MAX * timeout)
     {
         ngx_add_timer(ev, timeout - idle);
         return;
@@ -208,7 +202,7 @@ ngx_rivet_store_send(ngx_rivet_op_t *op)
         op->if_match = ngx_rivet_text_copy(op->pool, &op->if_match);
 
         if (op->body.data == NULL || op->if_match.data == NULL) {
-            step = ngx_rivet_store_no_memory;
+            step = ngx_rivet_job_no_memory;
         }
 
     } else {
@@ -217,7 +211,7 @@ ngx_rivet_store_send(ngx_rivet_op_t *op)
     }
 
     job->sent = ngx_current_msec;
-    job->moved = ngx_current_msec;
+    job->progress = ngx_current_msec;
 
     job->timer.handler = ngx_rivet_store_expire;
     job->timer.data = job;

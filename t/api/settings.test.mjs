@@ -105,6 +105,17 @@ describe('a setting', { concurrency: 3 }, () => {
     await untilShown(gw, 'kept new');
   });
 
+  test('survives reloads that follow more names in all than the zone holds', async (t) => {
+    const { lab, gw } = await start(t, 'kept', { processes: 1 });
+    for (const round of range(3)) {
+      await lab.bucket.put(`config/n${round}-99`, `round ${round}`);
+      const names = range(100).map((n) => `rivet_config $n${n} n${round}-${n};`).join(' ');
+      await gw.reload({ ...site(names), server: 'location /show { return 200 "$mode $n99"; }' });
+      assert.match(await show(gw), /^kept /);
+      await untilShown(gw, `kept round ${round}`);
+    }
+  });
+
   test('is read again after a failed read, a gap, or an update that is not understood', async (t) => {
     const { lab, proxy, gw } = await start(t, 'first');
     const fault = proxy.rule({ key: 'config/mode' }, { status: 403 });

@@ -6,6 +6,8 @@ import { actorSite, freePort, provide, range, request, root, startProgram, until
 import { LUA, TUNING, actorId, byId, stockNginx } from './fleet.mjs';
 import { GATEWAY_CORE, pin, wrk } from './measure.mjs';
 
+export { metric } from '../lib/api.mjs';
+
 const RAY = 'f'.repeat(32);
 
 // rivet_params, with a map in place of the module's variable.
@@ -39,13 +41,6 @@ export async function rivetNginx(lab, { server = '', ...options } = {}) {
   }));
   await until(async () => (await gateway.get('/api/ready')).status === 200, { timeout: 60000 });
   return gateway;
-}
-
-/** The sum of a metric's series whose labels contain `label`. */
-export async function metric(gateway, name, label = '') {
-  const series = [...(await gateway.get('/api/metrics')).text.matchAll(new RegExp(`^${name}(\\{.*\\})? (\\S+)`, 'gm'))];
-  assert.ok(series.length > 0, `no metric ${name}`);
-  return series.filter(([, labels = '']) => labels.includes(label)).reduce((total, match) => total + Number(match[2]), 0);
 }
 
 /** Asks for each actor once. */

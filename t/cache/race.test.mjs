@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import http from 'node:http';
 import { test } from 'node:test';
 import { CachedSite, cacheStatus, expired } from '../lib/cached-site.mjs';
-import { createLab, mutant, random, range, sleep } from '../lib/index.mjs';
+import { createLab, mutant, random, range, sleep, withCrash } from '../lib/index.mjs';
 
 const seed = Number(process.env.RIVET_SEED ?? 4);
 const [pages, groups, writers, readers] = [12, 3, 4, 8];
@@ -117,9 +117,7 @@ test('the race finds stale responses once the check on tags is taken out', async
 });
 
 test('a purge whose process dies half way through is completed by another', async (t) => {
-  const module = await mutant('purge/purge.c', 'for (item = event->tags; item; item = item->next) {', `
-    if (unlink("die") == 0) { raise(SIGKILL); }
-    for (item = event->tags; item; item = item->next) {`);
+  const module = await withCrash('purge/purge.c');
   const lab = await createLab(t);
   await lab.actor('g0', 'w1');
   const site = await CachedSite.start(lab, { ...options, gateways: 1, module, allow: [/exited on signal 9/] });

@@ -15,8 +15,8 @@ export function assertRefused(res, status, error, message = /./) {
 }
 
 /** The samples by name and labels. Fails on a line that is not in Prometheus's format. */
-export async function metrics(gateway) {
-  const { text } = await gateway.get('/_rivet/metrics');
+export async function metrics(gateway, api = '/_rivet') {
+  const { text } = await gateway.get(`${api}/metrics`);
   const samples = {};
   let family;
   assert.ok(text.endsWith('\n'));
@@ -28,6 +28,13 @@ export async function metrics(gateway) {
     samples[line.split(' ')[0]] = Number(line.split(' ')[1]);
   }
   return samples;
+}
+
+/** The sum of the series of `name` whose labels contain `label`, from the API at /api/. `name` may include the labels. */
+export async function metric(gateway, name, label = '') {
+  const series = Object.entries(await metrics(gateway, '/api')).filter(([key]) => key === name || key.startsWith(`${name}{`));
+  assert.ok(series.length > 0, `no metric ${name}`);
+  return series.filter(([key]) => key.slice(name.length).includes(label)).reduce((total, [, value]) => total + value, 0);
 }
 
 /** Sends a PUT over HTTP/2, resets it while the store's `hold` has it, then lets the store go on. */

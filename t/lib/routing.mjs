@@ -3,6 +3,8 @@
 import { createLab } from './lab.mjs';
 import { until } from './util.mjs';
 
+export { metric } from './api.mjs';
+
 /** Gateway options: actors at /, the API at /api/, and the route's status in a header. */
 export function routedSite({ route = '', workers = '', http = '', server = '', scheme = 'http', ...options } = {}) {
   return {
@@ -41,12 +43,6 @@ export async function routedLab(t, { record, ...options } = {}) {
   const gw = await routedGateway(lab, { via: proxy, ...options });
   const reads = (id) => proxy.count({ method: 'GET', key: `actors/${id}` });
   return { lab, w1, w2, proxy, gw, reads };
-}
-
-/** The value of one line of the metrics, such as `rivet_lookups_total{result="hit"}`. */
-export async function metric(gw, name) {
-  const line = (await gw.get('/api/metrics')).text.split('\n').find((text) => text.startsWith(`${name} `));
-  return Number(line.slice(name.length));
 }
 
 /** Publishes by hand, and waits until the gateways have applied it. */

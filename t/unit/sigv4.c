@@ -1,4 +1,5 @@
 #include "store/s3/sigv4.h"
+#include "store/net/endpoint.h"
 #include "unit.h"
 
 
@@ -85,7 +86,7 @@ TEST(only_unreserved_bytes_stay_unescaped)
     u_char    buf[128];
     ngx_str_t text = ngx_string("aZ0-._~/ +=%*\0\xe9"), out = { 0, buf };
 
-    out.len = ngx_rivet_sigv4_escape(buf, &text) - buf;
+    out.len = ngx_rivet_endpoint_escape(buf, &text) - buf;
     CHECK_STR(out, "aZ0-._~%2F%20%2B%3D%25%2A%00%E9");
 
     out.len = ngx_rivet_sigv4_escape_path(buf, &text) - buf;

@@ -25,7 +25,7 @@ struct ngx_http_rivet_config_s {
 };
 
 
-static const char ngx_http_rivet_config_untold[] =
+static const char ngx_http_rivet_config_not_applied[] =
     "the setting is stored, but repeat the request to have it applied";
 
 
@@ -112,8 +112,8 @@ ngx_http_rivet_config_on_read(void *data, ngx_rivet_op_t *op)
         rc = ngx_http_rivet_config_acknowledge(call);
 
     } else {
-        rc = ngx_http_rivet_api_unavailable(call, ngx_http_rivet_config_untold,
-                                            &op->reason);
+        rc = ngx_http_rivet_api_unavailable(
+            call, ngx_http_rivet_config_not_applied, &op->reason);
     }
 
     ngx_http_rivet_api_finish(call, rc);
@@ -139,8 +139,8 @@ ngx_http_rivet_config_on_published(ngx_rivet_publication_t *p)
     ngx_http_rivet_call_t   *call = config->call;
 
     if (p->result != NGX_OK) {
-        rc = ngx_http_rivet_api_unavailable(call, ngx_http_rivet_config_untold,
-                                            &p->reason);
+        rc = ngx_http_rivet_api_unavailable(
+            call, ngx_http_rivet_config_not_applied, &p->reason);
 
     } else if (ngx_rivet_settings_follows(call->settings, &call->name)) {
         rc = ngx_http_rivet_config_read(config);
@@ -191,7 +191,7 @@ ngx_http_rivet_config_on_written(ngx_rivet_op_t *op)
 
     } else {
         rc = ngx_http_rivet_api_unavailable(
-            config->call, ngx_http_rivet_config_untold, &p->reason);
+            config->call, ngx_http_rivet_config_not_applied, &p->reason);
     }
 
     ngx_http_rivet_api_finish(config->call, rc);

@@ -1,7 +1,7 @@
 /* "rivet_config": a variable that follows a shared setting. */
 
-#ifndef NGX_HTTP_RIVET_SETTINGS_H
-#define NGX_HTTP_RIVET_SETTINGS_H
+#ifndef NGX_HTTP_RIVET_API_VARIABLE_H
+#define NGX_HTTP_RIVET_API_VARIABLE_H
 
 #include "http/module.h"
 #include "settings/settings.h"

@@ -5,13 +5,14 @@
  */
 
 #include "store/credentials/credentials.h"
+#include "core/clock.h"
 #include "core/text.h"
 #include "store/credentials/refresh.h"
 
 
 /* Seconds. */
 #define NGX_RIVET_CREDENTIALS_AHEAD     900
-#define NGX_RIVET_CREDENTIALS_DOUBT     3
+#define NGX_RIVET_CREDENTIALS_RECHECK   3
 #define NGX_RIVET_CREDENTIALS_PAUSE_MAX 30
 
 
@@ -38,9 +39,6 @@ struct ngx_rivet_credentials_s {
 };
 
 
-#define ngx_rivet_credentials_after(a, b) ((ngx_msec_int_t) ((a) - (b)) > 0)
-
-
 static void
 ngx_rivet_credentials_exchange(ngx_rivet_credentials_t *credentials)
 {
@@ -53,7 +51,7 @@ ngx_rivet_credentials_exchange(ngx_rivet_credentials_t *credentials)
 
     if (theirs->keys.id[0]
         && (!ours->keys.id[0]
-            || ngx_rivet_credentials_after(theirs->obtained, ours->obtained)))
+            || ngx_rivet_after(theirs->obtained, ours->obtained) > 0))
     {
         *ours = *theirs;
 
@@ -237,19 +235,19 @@ ngx_rivet_credentials_stop(ngx_rivet_credentials_t *credentials)
 
 
 static void
-ngx_rivet_credentials_tend(ngx_rivet_credentials_t *credentials)
+ngx_rivet_credentials_refresh_if_due(ngx_rivet_credentials_t *credentials)
 {
     ngx_rivet_held_keys_t *held = &credentials->held;
 
     if (!credentials->refreshable || credentials->refresh.pool
-        || ngx_rivet_credentials_after(held->due, ngx_current_msec))
+        || ngx_rivet_since(held->due) < 0)
     {
         return;
     }
 
     ngx_rivet_credentials_exchange(credentials);
 
-    if (!ngx_rivet_credentials_after(held->due, ngx_current_msec)) {
+    if (ngx_rivet_since(held->due) >= 0) {
         ngx_rivet_refresh_begin(&credentials->refresh);
         return;
     }
@@ -269,9 +267,9 @@ ngx_rivet_credentials_get(ngx_rivet_credentials_t *credentials,
     ngx_rivet_keys_t   *keys = &credentials->held.keys;
     ngx_rivet_source_t *source = &credentials->source;
 
-    ngx_rivet_credentials_tend(credentials);
+    ngx_rivet_credentials_refresh_if_due(credentials);
 
-    /* once a refresh has failed, the store may judge the expired keys */
+    /* once a refresh has failed, expired keys are tried all the same */
 
     expired =
         keys->expires && keys->expires <= ngx_time() && !credentials->failures;
@@ -297,13 +295,12 @@ ngx_rivet_credentials_get(ngx_rivet_credentials_t *credentials,
 
 
 void
-ngx_rivet_credentials_doubt(ngx_rivet_credentials_t *credentials)
+ngx_rivet_credentials_rejected(ngx_rivet_credentials_t *credentials)
 {
     ngx_rivet_held_keys_t *held = &credentials->held;
-    ngx_msec_t soon = held->obtained + 1000 * NGX_RIVET_CREDENTIALS_DOUBT;
+    ngx_msec_t soon = held->obtained + 1000 * NGX_RIVET_CREDENTIALS_RECHECK;
 
-    if (!credentials->failures && ngx_rivet_credentials_after(held->due, soon))
-    {
+    if (!credentials->failures && ngx_rivet_after(held->due, soon) > 0) {
         held->due = soon;
     }
 }

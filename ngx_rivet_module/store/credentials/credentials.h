@@ -32,6 +32,6 @@ ngx_rivet_keys_t *ngx_rivet_credentials_get(
     ngx_rivet_job_pt step);
 
 /* The store turned the keys down: look for new ones soon. */
-void ngx_rivet_credentials_doubt(ngx_rivet_credentials_t *credentials);
+void ngx_rivet_credentials_rejected(ngx_rivet_credentials_t *credentials);
 
 #endif

@@ -1,7 +1,7 @@
 /* A set of AWS keys, and the documents that they come in. No I/O. */
 
-#ifndef NGX_RIVET_KEYS_H
-#define NGX_RIVET_KEYS_H
+#ifndef NGX_RIVET_CREDENTIALS_KEYS_H
+#define NGX_RIVET_CREDENTIALS_KEYS_H
 
 #include <ngx_config.h>
 #include <ngx_core.h>

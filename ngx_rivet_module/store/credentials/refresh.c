@@ -1,8 +1,8 @@
 #include "store/credentials/refresh.h"
+#include "core/disk.h"
 #include "core/text.h"
-#include "store/disk.h"
+#include "store/net/endpoint.h"
 #include "store/net/fault.h"
-#include "store/s3/sigv4.h"
 
 
 #define NGX_RIVET_REFRESH_TIMEOUT  5000
@@ -52,29 +52,22 @@ ngx_rivet_refresh_fail(ngx_rivet_refresh_t *refresh, const char *fmt, ...)
 static ngx_int_t
 ngx_rivet_refresh_read(ngx_rivet_refresh_t *refresh, ngx_str_t *text)
 {
-    u_char          words[NGX_RIVET_DISK_ERROR_MAX];
-    ngx_err_t       err;
-    ngx_str_t      *path = &refresh->source->path, file;
-    ngx_file_info_t info;
+    ngx_err_t             err;
+    ngx_str_t            *path = &refresh->source->path;
+    ngx_rivet_disk_file_t file;
 
-    err = ngx_rivet_disk_read(path->data, NGX_RIVET_REFRESH_TEXT_MAX, &file,
-                              &info);
-    if (err == 0) {
-        *text = ngx_rivet_text_copy(refresh->pool, &file);
-        ngx_free(file.data);
-
-        if (text->data) {
-            return NGX_OK;
-        }
-
-        err = NGX_ENOMEM;
+    err = ngx_rivet_disk_read(refresh->pool, path->data, 0,
+                              NGX_RIVET_REFRESH_TEXT_MAX, &file);
+    if (err) {
+        ngx_rivet_refresh_fail(refresh, "cannot read \"%V\": %s", path,
+                               err == EFBIG ? "it is larger than 256 KiB"
+                                            : strerror(err));
+        return NGX_ERROR;
     }
 
-    ngx_rivet_refresh_fail(refresh, "cannot read \"%V\": %s", path,
-                           err == EFBIG ? "it is larger than 256 KiB"
-                                        : ngx_rivet_disk_error(err, words));
+    *text = file.text;
 
-    return NGX_ERROR;
+    return NGX_OK;
 }
 
 
@@ -213,11 +206,11 @@ ngx_rivet_refresh_web_identity(ngx_rivet_refresh_t *refresh)
     form->data = p;
 
     p = ngx_sprintf(p, "%s&RoleArn=", action);
-    p = ngx_rivet_sigv4_escape(p, &source->who);
+    p = ngx_rivet_endpoint_escape(p, &source->who);
     p = ngx_sprintf(p, "&RoleSessionName=");
-    p = ngx_rivet_sigv4_escape(p, &source->session);
+    p = ngx_rivet_endpoint_escape(p, &source->session);
     p = ngx_sprintf(p, "&WebIdentityToken=");
-    p = ngx_rivet_sigv4_escape(p, &refresh->token);
+    p = ngx_rivet_endpoint_escape(p, &refresh->token);
 
     form->len = p - form->data;
 

@@ -1,7 +1,7 @@
 /* One attempt to get keys from a source. */
 
-#ifndef NGX_RIVET_REFRESH_H
-#define NGX_RIVET_REFRESH_H
+#ifndef NGX_RIVET_CREDENTIALS_REFRESH_H
+#define NGX_RIVET_CREDENTIALS_REFRESH_H
 
 #include "store/net/client.h"
 #include "store/credentials/source.h"

@@ -1,7 +1,7 @@
 /* Where keys come from. It is chosen once, and no failure changes it. */
 
-#ifndef NGX_RIVET_SOURCE_H
-#define NGX_RIVET_SOURCE_H
+#ifndef NGX_RIVET_CREDENTIALS_SOURCE_H
+#define NGX_RIVET_CREDENTIALS_SOURCE_H
 
 #include "store/credentials/keys.h"
 

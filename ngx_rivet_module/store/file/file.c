@@ -1,7 +1,6 @@
 #include "store/file/file.h"
 #include "core/digest.h"
 #include "core/text.h"
-#include "store/disk.h"
 
 
 /* More than any caller reads. A larger file's ETag follows its metadata. */
@@ -10,8 +9,8 @@
 #define NGX_RIVET_FILE_ROOT_MAX 512
 
 
-static ngx_err_t
-ngx_rivet_file_etag(u_char *etag, const ngx_str_t *text)
+ngx_err_t
+ngx_rivet_file_etag(ngx_pool_t *pool, const ngx_str_t *text, ngx_str_t *etag)
 {
     u_char digest[NGX_RIVET_DIGEST_LEN];
 
@@ -19,36 +18,22 @@ ngx_rivet_file_etag(u_char *etag, const ngx_str_t *text)
         return NGX_ENOMEM;
     }
 
-    (void) ngx_sprintf(etag, "\"%*xs\"", (NGX_RIVET_FILE_ETAG_LEN - 2) / 2,
-                       digest);
+    *etag = ngx_rivet_text_format(pool, "\"%*xs\"",
+                                  (NGX_RIVET_FILE_ETAG_LEN - 2) / 2, digest);
 
-    return 0;
+    return etag->data ? 0 : NGX_ENOMEM;
 }
 
 
 ngx_err_t
-ngx_rivet_file_tag(ngx_rivet_op_t *op, const ngx_str_t *text)
-{
-    op->etag.data = ngx_pnalloc(op->pool, NGX_RIVET_FILE_ETAG_LEN);
-    if (op->etag.data == NULL) {
-        return NGX_ENOMEM;
-    }
-
-    op->etag.len = NGX_RIVET_FILE_ETAG_LEN;
-
-    return ngx_rivet_file_etag(op->etag.data, text);
-}
-
-
-ngx_err_t
-ngx_rivet_file_load(u_char *path, ngx_rivet_file_t *file)
+ngx_rivet_file_load(ngx_rivet_op_t *op, u_char *path,
+                    ngx_rivet_disk_file_t *file, ngx_str_t *etag)
 {
     u_char    facts[3 * NGX_INT64_LEN + 3];
     ngx_err_t err;
     ngx_str_t text = { 0, facts };
 
-    err =
-        ngx_rivet_disk_read(path, NGX_RIVET_FILE_MAX, &file->text, &file->info);
+    err = ngx_rivet_disk_read(op->pool, path, 0, NGX_RIVET_FILE_MAX, file);
 
     if (err == EFBIG) {
         text.len =
@@ -57,20 +42,11 @@ ngx_rivet_file_load(u_char *path, ngx_rivet_file_t *file)
                         ngx_file_size(&file->info), ngx_file_mtime(&file->info))
             - facts;
 
-        return ngx_rivet_file_etag(file->etag, &text);
-    }
-
-    if (err) {
+    } else if (err) {
         return err == NGX_EISDIR || err == NGX_ENOTDIR ? NGX_ENOENT : err;
     }
 
-    err = ngx_rivet_file_etag(file->etag, &file->text);
-
-    if (err) {
-        ngx_free(file->text.data);
-    }
-
-    return err;
+    return ngx_rivet_file_etag(op->pool, err ? &text : &file->text, etag);
 }
 
 
@@ -78,12 +54,10 @@ static void
 ngx_rivet_file_end(ngx_rivet_job_t *job, ngx_rivet_store_result_e result,
                    const char *what, ngx_err_t err)
 {
-    u_char          words[NGX_RIVET_DISK_ERROR_MAX];
     ngx_rivet_op_t *op = &job->op;
 
-    op->reason = ngx_rivet_text_format(op->pool, "%s: %s", what,
-                                       ngx_rivet_disk_error(err, words));
-    job->detail = ngx_rivet_text_format(op->pool, "%V", &op->store->identity);
+    op->reason = ngx_rivet_text_format(op->pool, "%s: %s", what, strerror(err));
+    job->detail = op->store->identity;
 
     ngx_rivet_job_finish(job, result, NULL);
 }
@@ -120,12 +94,11 @@ ngx_rivet_file_absent(ngx_rivet_job_t *job, ngx_rivet_store_result_e result)
 static void
 ngx_rivet_file_get(ngx_rivet_job_t *job)
 {
-    ngx_err_t        err;
-    ngx_flag_t       fits;
-    ngx_rivet_op_t  *op = &job->op;
-    ngx_rivet_file_t file;
+    ngx_err_t             err;
+    ngx_rivet_op_t       *op = &job->op;
+    ngx_rivet_disk_file_t file;
 
-    err = ngx_rivet_file_load(job->state, &file);
+    err = ngx_rivet_file_load(op, job->state, &file, &op->etag);
 
     if (err == NGX_ENOENT) {
         ngx_rivet_file_absent(job, NGX_RIVET_STORE_MISSING);
@@ -137,25 +110,16 @@ ngx_rivet_file_get(ngx_rivet_job_t *job)
         return;
     }
 
-    fits = file.text.data && file.text.len <= op->limit;
-
-    if (fits) {
-        op->body = ngx_rivet_text_copy(op->pool, &file.text);
-    }
-
-    ngx_free(file.text.data);
-
     op->modified = ngx_file_mtime(&file.info);
-    op->etag = ngx_rivet_text_copy(
-        op->pool, &(ngx_str_t){ sizeof(file.etag), file.etag });
 
-    if (op->etag.data == NULL || (fits && op->body.data == NULL)) {
-        ngx_rivet_job_no_memory(job);
+    if (file.text.data == NULL || file.text.len > op->limit) {
+        ngx_rivet_job_finish(job, NGX_RIVET_STORE_TOO_LARGE, NULL);
         return;
     }
 
-    ngx_rivet_job_finish(
-        job, fits ? NGX_RIVET_STORE_OK : NGX_RIVET_STORE_TOO_LARGE, NULL);
+    op->body = file.text;
+
+    ngx_rivet_job_finish(job, NGX_RIVET_STORE_OK, NULL);
 }
 
 

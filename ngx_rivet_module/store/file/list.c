@@ -11,11 +11,17 @@
 /* Bounds a loop of symbolic links. */
 #define NGX_RIVET_FILE_DEPTH 4
 
+/* Two files that share a place in the cache of ETags are read each time. */
+#define NGX_RIVET_FILE_ETAGS 16381
+
+/* Seconds. A file that is younger could change within one tick of the clock. */
+#define NGX_RIVET_FILE_ETAG_AGE 2
+
 
 typedef struct {
     ngx_str_t  name; /* below the listed directory; a directory's ends in "/" */
     ngx_uint_t depth;
-} ngx_rivet_cached_t;
+} ngx_rivet_file_entry_t;
 
 typedef struct {
     u_char     *dir;
@@ -23,6 +29,17 @@ typedef struct {
     ngx_uint_t  next;
     off_t       work;
 } ngx_rivet_walk_t;
+
+/* Whatever changes a file sets its ctime, which no program can set back. */
+typedef struct {
+    dev_t           device;
+    ino_t           inode;
+    struct timespec changed;
+    u_char          etag[NGX_RIVET_FILE_ETAG_LEN];
+} ngx_rivet_file_etag_t;
+
+
+static ngx_rivet_file_etag_t ngx_rivet_file_etags[NGX_RIVET_FILE_ETAGS];
 
 
 /*
@@ -65,16 +82,16 @@ ngx_rivet_file_read_dir(ngx_fd_t fd, ngx_str_t *entries)
 
 
 static ngx_err_t
-ngx_rivet_file_note(ngx_rivet_walk_t *walk, ngx_rivet_cached_t *parent,
-                    ngx_fd_t fd, struct dirent64 *found)
+ngx_rivet_file_add_entry(ngx_rivet_walk_t *walk, ngx_rivet_file_entry_t *parent,
+                         ngx_fd_t fd, struct dirent64 *found)
 {
-    ngx_flag_t         is_dir = found->d_type == DT_DIR;
-    ngx_file_info_t    info;
-    ngx_rivet_cached_t *entry;
+    ngx_flag_t              is_dir = found->d_type == DT_DIR;
+    ngx_file_info_t         info;
+    ngx_rivet_file_entry_t *entry;
 
     if (ngx_strcmp(found->d_name, ".") == 0
         || ngx_strcmp(found->d_name, "..") == 0
-        || ngx_strcmp(found->d_name, NGX_RIVET_FILE_DRAFT) == 0)
+        || ngx_strcmp(found->d_name, NGX_RIVET_FILE_TEMP) == 0)
     {
         return 0;
     }
@@ -106,7 +123,7 @@ ngx_rivet_file_note(ngx_rivet_walk_t *walk, ngx_rivet_cached_t *parent,
 
 
 static ngx_err_t
-ngx_rivet_file_enter(ngx_rivet_walk_t *walk, ngx_rivet_cached_t *entry,
+ngx_rivet_file_enter(ngx_rivet_walk_t *walk, ngx_rivet_file_entry_t *entry,
                      u_char *path)
 {
     size_t           i;
@@ -124,7 +141,7 @@ ngx_rivet_file_enter(ngx_rivet_walk_t *walk, ngx_rivet_cached_t *entry,
 
     for (i = 0; err == 0 && i < entries.len; i += found->d_reclen) {
         found = (struct dirent64 *) &entries.data[i];
-        err = ngx_rivet_file_note(walk, entry, fd, found);
+        err = ngx_rivet_file_add_entry(walk, entry, fd, found);
     }
 
     walk->work += entries.len;
@@ -136,35 +153,43 @@ ngx_rivet_file_enter(ngx_rivet_walk_t *walk, ngx_rivet_cached_t *entry,
 }
 
 
-/* Sets "info" and "etag". */
+/* Sets "file->info", and an ETag that must be copied at once. */
 
 static ngx_err_t
-ngx_rivet_file_examine(ngx_rivet_walk_t *walk, u_char *path,
-                       ngx_rivet_file_t *file)
+ngx_rivet_file_examine(ngx_rivet_op_t *op, u_char *path,
+                       ngx_rivet_disk_file_t *file, ngx_str_t *etag)
 {
-    ngx_err_t  err;
-    ngx_flag_t seen = ngx_file_info(path, &file->info) == 0;
+    ngx_err_t              err;
+    ngx_file_info_t       *info = &file->info;
+    ngx_flag_t             seen = ngx_file_info(path, info) == 0;
+    ngx_rivet_file_etag_t *known;
 
-    if (seen && ngx_rivet_file_recall(file)) {
+    known =
+        &ngx_rivet_file_etags[seen ? info->st_ino % NGX_RIVET_FILE_ETAGS : 0];
+
+    if (seen && known->inode == info->st_ino && known->device == info->st_dev
+        && known->changed.tv_sec == info->st_ctim.tv_sec
+        && known->changed.tv_nsec == info->st_ctim.tv_nsec)
+    {
+        *etag = (ngx_str_t){ sizeof(known->etag), known->etag };
         return 0;
     }
 
-    err = ngx_rivet_file_load(path, file);
+    err = ngx_rivet_file_load(op, path, file, etag);
 
-    if (err == 0) {
-        walk->work += file->text.len;
-        ngx_free(file->text.data);
-        ngx_rivet_file_remember(file);
+    /* it is listed all the same, and fails alone when it is read */
 
-    } else if (err == NGX_EACCES && seen) {
-
-        /* it is listed all the same, and fails alone when it is read */
-
-        ngx_memset(file->etag, '0', sizeof(file->etag));
-        file->etag[0] = '"';
-        file->etag[sizeof(file->etag) - 1] = '"';
-
+    if (err == NGX_EACCES && seen) {
+        ngx_str_set(etag, "\"00000000000000000000000000000000\"");
         return 0;
+    }
+
+    if (err == 0
+        && ngx_time() - info->st_ctim.tv_sec >= NGX_RIVET_FILE_ETAG_AGE) {
+        known->device = info->st_dev;
+        known->inode = info->st_ino;
+        known->changed = info->st_ctim;
+        ngx_memcpy(known->etag, etag->data, sizeof(known->etag));
     }
 
     return err;
@@ -175,14 +200,20 @@ static ngx_err_t
 ngx_rivet_file_add(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk, ngx_str_t *name,
                    u_char *path)
 {
-    ngx_err_t           err;
-    ngx_rivet_file_t    file;
-    ngx_rivet_object_t *object;
+    ngx_err_t             err;
+    ngx_str_t             etag;
+    ngx_rivet_disk_file_t file = { 0 };
+    ngx_rivet_object_t   *object;
 
-    err = ngx_rivet_file_examine(walk, path, &file);
+    err = ngx_rivet_file_examine(op, path, &file, &etag);
 
     if (err) {
         return err;
+    }
+
+    if (file.text.len) {
+        walk->work += file.text.len;
+        (void) ngx_pfree(op->pool, file.text.data);
     }
 
     object = ngx_array_push(&op->objects);
@@ -193,21 +224,20 @@ ngx_rivet_file_add(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk, ngx_str_t *name,
     object->name = *name;
     object->modified = ngx_file_mtime(&file.info);
     object->size = ngx_file_size(&file.info);
-    object->etag = ngx_rivet_text_copy(
-        op->pool, &(ngx_str_t){ sizeof(file.etag), file.etag });
+    object->etag = ngx_rivet_text_copy(op->pool, &etag);
 
     return object->etag.data ? 0 : NGX_ENOMEM;
 }
 
 
 static ngx_err_t
-ngx_rivet_file_visit(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk)
+ngx_rivet_file_list_next(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk)
 {
-    u_char            path[NGX_MAX_PATH], *last;
-    ngx_err_t         err;
-    ngx_rivet_cached_t entry;
+    u_char                 path[NGX_MAX_PATH], *last;
+    ngx_err_t              err;
+    ngx_rivet_file_entry_t entry;
 
-    entry = ((ngx_rivet_cached_t *) walk->entries.elts)[walk->next++];
+    entry = ((ngx_rivet_file_entry_t *) walk->entries.elts)[walk->next++];
     walk->work += NGX_RIVET_FILE_OPEN;
 
     last = ngx_snprintf(path, sizeof(path) - 1, "%s%V", walk->dir, &entry.name);
@@ -232,7 +262,7 @@ ngx_rivet_file_walk(ngx_rivet_job_t *job)
     ngx_rivet_op_t   *op = &job->op;
     ngx_rivet_walk_t *walk = job->state;
 
-    job->moved = ngx_current_msec;
+    job->progress = ngx_current_msec;
 
     for (walk->work = 0; walk->next < walk->entries.nelts; /* void */) {
         if (walk->work > NGX_RIVET_FILE_TURN) {
@@ -240,7 +270,7 @@ ngx_rivet_file_walk(ngx_rivet_job_t *job)
             return;
         }
 
-        err = ngx_rivet_file_visit(op, walk);
+        err = ngx_rivet_file_list_next(op, walk);
 
         if (err) {
             ngx_rivet_file_fail(job, err);
@@ -261,14 +291,15 @@ ngx_rivet_file_walk(ngx_rivet_job_t *job)
 void
 ngx_rivet_file_list(ngx_rivet_job_t *job)
 {
-    ngx_pool_t        *pool = job->op.pool;
-    ngx_rivet_walk_t  *walk;
-    ngx_rivet_cached_t *top;
+    ngx_pool_t             *pool = job->op.pool;
+    ngx_rivet_walk_t       *walk;
+    ngx_rivet_file_entry_t *top;
 
     walk = ngx_pcalloc(pool, sizeof(ngx_rivet_walk_t));
 
     if (walk == NULL
-        || ngx_array_init(&walk->entries, pool, 16, sizeof(ngx_rivet_cached_t))
+        || ngx_array_init(&walk->entries, pool, 16,
+                          sizeof(ngx_rivet_file_entry_t))
                != NGX_OK
         || (top = ngx_array_push(&walk->entries)) == NULL)
     {

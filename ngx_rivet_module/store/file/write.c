@@ -52,30 +52,28 @@ ngx_rivet_file_make_dirs(ngx_rivet_writing_t *writing)
 static ngx_err_t
 ngx_rivet_file_check(ngx_rivet_writing_t *writing)
 {
-    ngx_err_t        err;
-    ngx_rivet_file_t file;
+    ngx_err_t             err;
+    ngx_str_t             etag;
+    ngx_rivet_disk_file_t file;
 
     if (writing->op->if_match.len == 0) {
         return 0;
     }
 
-    err = ngx_rivet_file_load(writing->path, &file);
+    err = ngx_rivet_file_load(writing->op, writing->path, &file, &etag);
 
     if (err) {
         return err == NGX_ENOENT ? NGX_RIVET_FILE_CONFLICT : err;
     }
 
-    ngx_free(file.text.data);
-
-    return ngx_rivet_text_equal(&writing->op->if_match,
-                                &(ngx_str_t){ sizeof(file.etag), file.etag })
+    return ngx_rivet_text_equal(&writing->op->if_match, &etag)
                ? 0
                : NGX_RIVET_FILE_CONFLICT;
 }
 
 
 static ngx_err_t
-ngx_rivet_file_draft(ngx_rivet_writing_t *writing)
+ngx_rivet_file_write_temp(ngx_rivet_writing_t *writing)
 {
     ssize_t   n;
     ngx_fd_t  fd;
@@ -84,9 +82,9 @@ ngx_rivet_file_draft(ngx_rivet_writing_t *writing)
 
     /* one that a killed process left may be an object's second name */
 
-    (void) unlinkat(writing->dir, NGX_RIVET_FILE_DRAFT, 0);
+    (void) unlinkat(writing->dir, NGX_RIVET_FILE_TEMP, 0);
 
-    fd = openat(writing->dir, NGX_RIVET_FILE_DRAFT,
+    fd = openat(writing->dir, NGX_RIVET_FILE_TEMP,
                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, NGX_RIVET_FILE_MODE);
 
     if (fd == NGX_INVALID_FILE) {
@@ -121,27 +119,28 @@ ngx_rivet_file_put(ngx_rivet_writing_t *writing)
     err = ngx_rivet_file_check(writing);
 
     if (err == 0) {
-        err = ngx_rivet_file_tag(writing->op, &writing->op->body);
+        err = ngx_rivet_file_etag(writing->op->pool, &writing->op->body,
+                                  &writing->op->etag);
     }
 
     if (err) {
         return err;
     }
 
-    err = ngx_rivet_file_draft(writing);
+    err = ngx_rivet_file_write_temp(writing);
 
     if (err == 0) {
 
         /* a link spares even a file that somebody made without the lock */
 
         rc = writing->op->create
-                 ? linkat(dir, NGX_RIVET_FILE_DRAFT, dir, writing->name, 0)
-                 : renameat(dir, NGX_RIVET_FILE_DRAFT, dir, writing->name);
+                 ? linkat(dir, NGX_RIVET_FILE_TEMP, dir, writing->name, 0)
+                 : renameat(dir, NGX_RIVET_FILE_TEMP, dir, writing->name);
 
         err = rc == -1 ? ngx_errno : 0;
     }
 
-    (void) unlinkat(dir, NGX_RIVET_FILE_DRAFT, 0);
+    (void) unlinkat(dir, NGX_RIVET_FILE_TEMP, 0);
 
     return err == NGX_EEXIST ? NGX_RIVET_FILE_CONFLICT : err;
 }
@@ -159,7 +158,7 @@ ngx_rivet_file_delete(ngx_rivet_writing_t *writing)
     }
 
     if (ngx_strlchr(writing->top, slash, '/')) {
-        (void) unlinkat(writing->dir, NGX_RIVET_FILE_DRAFT, 0);
+        (void) unlinkat(writing->dir, NGX_RIVET_FILE_TEMP, 0);
 
         *slash = '\0';
         (void) rmdir((char *) writing->path);

@@ -78,8 +78,8 @@ ngx_rivet_call_read_body(char *text, size_t one, size_t len, void *data)
     curl_off_t        announced = -1;
     ngx_rivet_call_t *call = data;
 
-    if (call->moved) {
-        *call->moved = ngx_current_msec;
+    if (call->progress) {
+        *call->progress = ngx_current_msec;
     }
 
     need = call->body.len + len;

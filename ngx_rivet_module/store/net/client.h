@@ -1,7 +1,7 @@
 /* HTTP requests with their answers in memory, over kept connections. */
 
-#ifndef NGX_RIVET_CLIENT_H
-#define NGX_RIVET_CLIENT_H
+#ifndef NGX_RIVET_NET_CLIENT_H
+#define NGX_RIVET_NET_CLIENT_H
 
 #include "store/net/loop.h"
 
@@ -27,10 +27,10 @@ struct ngx_rivet_call_s {
     const char        *method;
     u_char            *url;
     struct curl_slist *headers;
-    ngx_str_t          payload; /* its data is NULL if there is none */
-    size_t             limit;   /* of a 200's body; others are cut short */
-    ngx_msec_t         timeout; /* 0 if the caller keeps the time */
-    ngx_msec_t        *moved;   /* set whenever some of the answer comes */
+    ngx_str_t          payload;  /* its data is NULL if there is none */
+    size_t             limit;    /* of a 200's body; others are cut short */
+    ngx_msec_t         timeout;  /* 0 if the caller keeps the time */
+    ngx_msec_t        *progress; /* set whenever some of the answer comes */
     void (*handler)(ngx_rivet_call_t *call);
     void *data;
 

@@ -1,7 +1,7 @@
 /* The URLs of services. No I/O. */
 
-#ifndef NGX_RIVET_ENDPOINT_H
-#define NGX_RIVET_ENDPOINT_H
+#ifndef NGX_RIVET_NET_ENDPOINT_H
+#define NGX_RIVET_NET_ENDPOINT_H
 
 #include <ngx_config.h>
 #include <ngx_core.h>
@@ -27,6 +27,11 @@ ngx_int_t ngx_rivet_endpoint_parse(ngx_rivet_endpoint_t *endpoint,
 /* Amazon's own URL for a service. */
 ngx_str_t ngx_rivet_endpoint_of_aws(ngx_pool_t *pool, const char *service,
                                     const ngx_str_t *region);
+
+/* For a query or a form. Writes up to three bytes for each; returns the end. */
+#define ngx_rivet_endpoint_escape(p, text)                                     \
+    (u_char *) ngx_escape_uri(p, (text)->data, (text)->len,                    \
+                              NGX_ESCAPE_URI_COMPONENT)
 
 /* Is it under TLS, on loopback, or the agent of ECS or EKS? */
 ngx_flag_t ngx_rivet_endpoint_may_give_keys(ngx_rivet_endpoint_t *endpoint);

@@ -1,7 +1,7 @@
 /* The AWS_* variables, read while the configuration is parsed. */
 
-#ifndef NGX_RIVET_ENVIRONMENT_H
-#define NGX_RIVET_ENVIRONMENT_H
+#ifndef NGX_RIVET_NET_ENVIRONMENT_H
+#define NGX_RIVET_NET_ENVIRONMENT_H
 
 #include <ngx_config.h>
 #include <ngx_core.h>

@@ -1,7 +1,7 @@
 /* What an answer other than success means, and how to tell of it. No I/O. */
 
-#ifndef NGX_RIVET_FAULT_H
-#define NGX_RIVET_FAULT_H
+#ifndef NGX_RIVET_NET_FAULT_H
+#define NGX_RIVET_NET_FAULT_H
 
 #include "store/store.h"
 

@@ -1,7 +1,7 @@
 /* libcurl's multi interface, driven by nginx's event loop. */
 
-#ifndef NGX_RIVET_LOOP_H
-#define NGX_RIVET_LOOP_H
+#ifndef NGX_RIVET_NET_LOOP_H
+#define NGX_RIVET_NET_LOOP_H
 
 #include <ngx_config.h>
 #include <ngx_core.h>

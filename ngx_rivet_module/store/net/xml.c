@@ -152,72 +152,37 @@ ngx_rivet_xml_pick(ngx_pool_t *pool, const ngx_str_t *document,
 }
 
 
-/* Seconds east of UTC, from what follows the seconds. */
-
-static ngx_int_t
-ngx_rivet_xml_zone(u_char *p, u_char *last, time_t *offset)
-{
-    ngx_int_t hours, minutes;
-
-    if (*p == '.') {
-        do {
-            p++;
-        } while (p < last && *p >= '0' && *p <= '9');
-    }
-
-    if (last - p == 1 && *p == 'Z') {
-        *offset = 0;
-        return NGX_OK;
-    }
-
-    if (last - p != 6 || (*p != '+' && *p != '-') || p[3] != ':') {
-        return NGX_ERROR;
-    }
-
-    hours = ngx_atoi(p + 1, 2);
-    minutes = ngx_atoi(p + 4, 2);
-
-    *offset = (hours * 60 + minutes) * (*p == '+' ? 60 : -60);
-
-    return hours < 0 || minutes < 0 ? NGX_ERROR : NGX_OK;
-}
-
-
 time_t
 ngx_rivet_xml_time(const ngx_str_t *text)
 {
-    static const u_char shape[] = "0000-00-00T00:00:00";
-
-    u_char   *p = text->data;
-    size_t    i;
-    time_t    offset, time;
+    char      copy[64], *p;
+    time_t    time;
     struct tm tm = { 0 };
 
-    if (text->len < sizeof(shape)) {
-        return NGX_ERROR;
-    }
-
-    for (i = 0; shape[i]; i++) {
-        if (shape[i] == '0' ? p[i] < '0' || p[i] > '9' : p[i] != shape[i]) {
-            return NGX_ERROR;
-        }
-    }
-
-    tm.tm_year = (int) ngx_atoi(p, 4) - 1900;
-    tm.tm_mon = (int) ngx_atoi(p + 5, 2) - 1;
-    tm.tm_mday = (int) ngx_atoi(p + 8, 2);
-    tm.tm_hour = (int) ngx_atoi(p + 11, 2);
-    tm.tm_min = (int) ngx_atoi(p + 14, 2);
-    tm.tm_sec = (int) ngx_atoi(p + 17, 2);
-
-    if (tm.tm_mon < 0 || tm.tm_mon > 11 || tm.tm_mday < 1 || tm.tm_mday > 31
-        || tm.tm_hour > 23 || tm.tm_min > 59 || tm.tm_sec > 60
-        || ngx_rivet_xml_zone(p + i, p + text->len, &offset) != NGX_OK)
+    if (text->len < sizeof("2024-05-06T07:08:09") || text->len >= sizeof(copy))
     {
         return NGX_ERROR;
     }
 
-    time = timegm(&tm) - offset;
+    *ngx_cpymem(copy, text->data, text->len) = '\0';
+
+    p = strptime(copy, "%Y-%m-%dT%H:%M:%S", &tm);
+    if (p != copy + sizeof("2024-05-06T07:08:09") - 1) {
+        return NGX_ERROR;
+    }
+
+    if (*p == '.') {
+        p += 1 + strspn(p + 1, "0123456789");
+    }
+
+    if ((*p != 'Z' && ngx_strlen(p) != sizeof("+02:00") - 1)
+        || strptime(p, "%z", &tm) != copy + text->len)
+    {
+        return NGX_ERROR;
+    }
+
+    time = -tm.tm_gmtoff;
+    time += timegm(&tm);
 
     return time < 0 ? NGX_ERROR : time;
 }

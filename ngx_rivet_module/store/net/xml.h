@@ -1,7 +1,7 @@
 /* The flat XML that AWS services answer in, read with expat. No I/O. */
 
-#ifndef NGX_RIVET_XML_H
-#define NGX_RIVET_XML_H
+#ifndef NGX_RIVET_NET_XML_H
+#define NGX_RIVET_NET_XML_H
 
 #include <ngx_config.h>
 #include <ngx_core.h>

@@ -252,7 +252,7 @@ ngx_rivet_s3_configure(ngx_conf_t *cf, ngx_rivet_store_t *store,
     s3->signer.region = conf->region;
     s3->client.ca = conf->ca;
     s3->client.connections = conf->connections;
-    s3->lanes.free = conf->connections;
+    s3->queues.free = conf->connections;
 
     s3->credentials =
         ngx_rivet_credentials_create(cf, &conf->credentials, &conf->region);

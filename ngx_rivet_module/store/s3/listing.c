@@ -10,11 +10,11 @@ typedef struct {
     ngx_str_t          next;
     unsigned           truncated : 1;
     unsigned           encoded : 1;
-} ngx_rivet_listing_t;
+} ngx_rivet_s3_page_t;
 
 
 static ngx_int_t
-ngx_rivet_listing_field(ngx_rivet_listing_t *listing, const char *name,
+ngx_rivet_listing_field(ngx_rivet_s3_page_t *listing, const char *name,
                         ngx_str_t *text)
 {
     ngx_pool_t         *pool = listing->objects->pool;
@@ -45,7 +45,7 @@ ngx_rivet_listing_element(void *data, ngx_uint_t depth, const char *name,
                           ngx_str_t *text)
 {
     ngx_rivet_object_t  *object;
-    ngx_rivet_listing_t *listing = data;
+    ngx_rivet_s3_page_t *listing = data;
 
     if (depth > 2) {
         return depth == 3 ? ngx_rivet_listing_field(listing, name, text)
@@ -110,7 +110,7 @@ ngx_rivet_listing_decode(ngx_str_t *key)
 /* Keys wait for the page's end, which may be where it says how it encodes. */
 
 static ngx_int_t
-ngx_rivet_listing_name(ngx_rivet_listing_t *listing, ngx_uint_t first,
+ngx_rivet_listing_name(ngx_rivet_s3_page_t *listing, ngx_uint_t first,
                        const ngx_str_t *prefix)
 {
     ngx_str_t          *name;
@@ -157,7 +157,7 @@ ngx_rivet_listing_read(const ngx_str_t *page, const ngx_str_t *prefix,
 {
     ngx_int_t           rc;
     ngx_uint_t          first = objects->nelts;
-    ngx_rivet_listing_t listing = { .objects = objects };
+    ngx_rivet_s3_page_t listing = { .objects = objects };
 
     rc = ngx_rivet_xml_read(page, ngx_rivet_listing_element, &listing);
 

@@ -1,7 +1,7 @@
 /* One page of a ListObjectsV2 answer. No I/O. */
 
-#ifndef NGX_RIVET_LISTING_H
-#define NGX_RIVET_LISTING_H
+#ifndef NGX_RIVET_S3_LISTING_H
+#define NGX_RIVET_S3_LISTING_H
 
 #include "store/store.h"
 

@@ -1,6 +1,7 @@
 #include "store/s3/s3.h"
 #include "core/text.h"
 #include "store/etag.h"
+#include "store/net/endpoint.h"
 #include "store/net/fault.h"
 #include "store/s3/listing.h"
 
@@ -12,14 +13,14 @@
 
 
 typedef struct {
-    ngx_rivet_job_t  *job;
-    ngx_rivet_s3_t   *s3;
-    ngx_rivet_lane_t *lane;
-    ngx_rivet_call_t  call;
-    ngx_str_t         key;   /* with the store's prefix */
-    ngx_str_t         page;  /* the token of the page to ask for */
-    ngx_str_t         token; /* the session token that was sent */
-    ngx_uint_t        failures;
+    ngx_rivet_job_t      *job;
+    ngx_rivet_s3_t       *s3;
+    ngx_rivet_s3_queue_t *queue;
+    ngx_rivet_call_t      call;
+    ngx_str_t             key;   /* with the store's prefix */
+    ngx_str_t             page;  /* the token of the page to ask for */
+    ngx_str_t             token; /* the session token that was sent */
+    ngx_uint_t            failures;
 } ngx_rivet_s3_request_t;
 
 
@@ -34,7 +35,7 @@ ngx_rivet_s3_query(u_char *p, ngx_rivet_s3_request_t *request)
 
     if (request->page.len) {
         p = ngx_sprintf(p, "continuation-token=");
-        p = ngx_rivet_sigv4_escape(p, &request->page);
+        p = ngx_rivet_endpoint_escape(p, &request->page);
         *p++ = '&';
     }
 
@@ -48,7 +49,7 @@ ngx_rivet_s3_query(u_char *p, ngx_rivet_s3_request_t *request)
         p = ngx_sprintf(p, "max-keys=%uz&", wanted + 1);
     }
 
-    return ngx_rivet_sigv4_escape(ngx_sprintf(p, "prefix="), &request->key);
+    return ngx_rivet_endpoint_escape(ngx_sprintf(p, "prefix="), &request->key);
 }
 
 
@@ -203,7 +204,7 @@ ngx_rivet_s3_read_fault(ngx_rivet_s3_request_t *request)
     }
 
     if (ngx_rivet_fault_blames_keys(&fault)) {
-        ngx_rivet_credentials_doubt(request->s3->credentials);
+        ngx_rivet_credentials_rejected(request->s3->credentials);
     }
 
     if (ngx_rivet_text_equal(&fault.region, &request->s3->signer.region)) {
@@ -341,7 +342,7 @@ ngx_rivet_s3_answered(ngx_rivet_call_t *call)
     ngx_rivet_job_count(job, result);
 
     if (result < NGX_RIVET_STORE_THROTTLED) {
-        request->lane->moved = ngx_current_msec;
+        request->queue->progress = ngx_current_msec;
     }
 
     if (result == NGX_RIVET_STORE_OK && request->page.len) {
@@ -370,8 +371,8 @@ ngx_rivet_s3_cleanup(void *data)
 
     ngx_rivet_call_abort(&request->call);
 
-    if (request->lane && request->job->queue_moved == NULL) {
-        ngx_rivet_lane_leave(&request->s3->lanes, request->lane);
+    if (request->queue && request->job->queue_progress == NULL) {
+        ngx_rivet_s3_queue_leave(&request->s3->queues, request->queue);
     }
 }
 
@@ -406,11 +407,11 @@ ngx_rivet_s3_run(ngx_rivet_job_t *job)
 
     request->job = job;
     request->s3 = s3;
-    request->lane = ngx_rivet_lane_find(&s3->lanes, job);
+    request->queue = ngx_rivet_s3_queue_find(&s3->queues, job);
 
     request->call.pool = op->pool;
     request->call.method = methods[op->method];
-    request->call.moved = &job->moved;
+    request->call.progress = &job->progress;
     request->call.handler = ngx_rivet_s3_answered;
     request->call.data = request;
     request->call.limit =
@@ -420,7 +421,8 @@ ngx_rivet_s3_run(ngx_rivet_job_t *job)
         request->call.payload = op->body;
     }
 
-    ngx_rivet_lane_enter(&s3->lanes, request->lane, job, ngx_rivet_s3_attempt);
+    ngx_rivet_s3_queue_enter(&s3->queues, request->queue, job,
+                             ngx_rivet_s3_attempt);
 }
 
 

@@ -4,40 +4,18 @@
 #include <openssl/hmac.h>
 
 
-static u_char *
-ngx_rivet_sigv4_escape_except(u_char *p, const ngx_str_t *text, u_char kept)
-{
-    size_t i;
-    u_char c;
-
-    for (i = 0; i < text->len; i++) {
-        c = text->data[i];
-
-        if ((c < 0x80 && isalnum(c)) || c == '-' || c == '.' || c == '_'
-            || c == '~' || c == kept)
-        {
-            *p++ = c;
-
-        } else {
-            p = ngx_sprintf(p, "%%%02Xd", (int) c);
-        }
-    }
-
-    return p;
-}
-
-
-u_char *
-ngx_rivet_sigv4_escape(u_char *p, const ngx_str_t *text)
-{
-    return ngx_rivet_sigv4_escape_except(p, text, '~');
-}
-
-
 u_char *
 ngx_rivet_sigv4_escape_path(u_char *p, const ngx_str_t *text)
 {
-    return ngx_rivet_sigv4_escape_except(p, text, '/');
+    u_char *c;
+
+    for (c = text->data; c < text->data + text->len; c++) {
+        p = *c == '/'
+                ? ngx_cpymem(p, c, 1)
+                : (u_char *) ngx_escape_uri(p, c, 1, NGX_ESCAPE_URI_COMPONENT);
+    }
+
+    return p;
 }
 
 

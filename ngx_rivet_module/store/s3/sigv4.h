@@ -1,7 +1,7 @@
 /* AWS Signature Version 4, for S3. No I/O. */
 
-#ifndef NGX_RIVET_SIGV4_H
-#define NGX_RIVET_SIGV4_H
+#ifndef NGX_RIVET_S3_SIGV4_H
+#define NGX_RIVET_S3_SIGV4_H
 
 #include "core/digest.h"
 #include "store/credentials/keys.h"
@@ -38,8 +38,7 @@ ngx_int_t ngx_rivet_sigv4_sign(ngx_rivet_signer_t *signer,
                                ngx_rivet_keys_t   *keys,
                                ngx_rivet_sigv4_t *request, ngx_pool_t *pool);
 
-/* These write up to three bytes for each of "text", and return the end. */
-u_char *ngx_rivet_sigv4_escape(u_char *p, const ngx_str_t *text);
+/* Writes up to three bytes for each of "text", and returns the end. */
 u_char *ngx_rivet_sigv4_escape_path(u_char *p, const ngx_str_t *text);
 
 #endif
