@@ -52,23 +52,10 @@ ngx_http_rivet_tokens_bucket(ngx_http_rivet_tokens_t *tokens,
 static ngx_str_t
 ngx_http_rivet_tokens_word(ngx_str_t *line)
 {
-    ngx_str_t word;
-
     ngx_rivet_text_trim(line);
 
-    word.data = line->data;
-    word.len = 0;
-
-    while (word.len < line->len && word.data[0] != '#'
-           && word.data[word.len] != ' ' && word.data[word.len] != '\t')
-    {
-        word.len++;
-    }
-
-    line->data += word.len;
-    line->len -= word.len;
-
-    return word;
+    return line->len && line->data[0] == '#' ? (ngx_str_t) ngx_null_string
+                                             : ngx_rivet_text_cut(line, ' ');
 }
 
 
@@ -124,25 +111,17 @@ ngx_http_rivet_tokens_add(ngx_pool_t *pool, ngx_http_rivet_tokens_t *tokens,
 }
 
 
-/* Takes the next line off "text", whichever way lines end. */
-static ngx_str_t
-ngx_http_rivet_tokens_line(ngx_str_t *text)
+/* Leaves LF as the only line end and space as the only blank. */
+static void
+ngx_http_rivet_tokens_normalize(ngx_str_t *text)
 {
-    ngx_str_t line = { 0, text->data };
+    u_char *p;
 
-    while (line.len < text->len && line.data[line.len] != CR
-           && line.data[line.len] != LF)
-    {
-        line.len++;
+    for (p = text->data; p < text->data + text->len; p++) {
+        if (*p == '\t' || *p == CR) {
+            *p = *p == CR && p[1] != LF ? LF : ' ';
+        }
     }
-
-    text->data += line.len;
-    text->len -= line.len;
-
-    (void) ngx_rivet_text_after(text, "\r", text);
-    (void) ngx_rivet_text_after(text, "\n", text);
-
-    return line;
 }
 
 
@@ -155,7 +134,7 @@ ngx_http_rivet_tokens_create(ngx_pool_t *pool, ngx_str_t text)
     ngx_http_rivet_tokens_t *tokens;
 
     for (lines = 1; text.len; lines++) {
-        (void) ngx_http_rivet_tokens_line(&text);
+        (void) ngx_rivet_text_cut(&text, LF);
         size *= lines > size ? 2 : 1;
     }
 
@@ -186,7 +165,7 @@ ngx_http_rivet_tokens_parse(ngx_conf_t *cf, ngx_http_rivet_tokens_t *tokens,
     const char *expected;
 
     for (number = 1; text.len; number++) {
-        line = ngx_http_rivet_tokens_line(&text);
+        line = ngx_rivet_text_cut(&text, LF);
         expected = ngx_http_rivet_tokens_fault(line);
 
         if (expected) {
@@ -248,6 +227,8 @@ ngx_http_rivet_tokens_load(ngx_conf_t *cf, const ngx_str_t *name)
                            "cannot open token file \"%V\"", &path);
         return NULL;
     }
+
+    ngx_http_rivet_tokens_normalize(&file.text);
 
     tokens = ngx_http_rivet_tokens_create(cf->pool, file.text);
 

@@ -139,58 +139,34 @@ ngx_rivet_state_print(ngx_pool_t *pool, ngx_rivet_state_t *state,
 }
 
 
-static ngx_int_t
-ngx_rivet_state_take_position(ngx_str_t *rest, ngx_rivet_position_t *position)
-{
-    ngx_str_t name;
-
-    if (rest->len < NGX_RIVET_STATE_LOG) {
-        return NGX_ERROR;
-    }
-
-    position->batch = ngx_rivet_state_take(rest, 8);
-    position->retired = ngx_rivet_state_take(rest, 1) != 0;
-    name.len = (size_t) ngx_rivet_state_take(rest, 1);
-
-    if (rest->len < name.len) {
-        return NGX_ERROR;
-    }
-
-    name.data = ngx_rivet_state_skip(rest, name.len);
-
-    if (!ngx_rivet_name_is_valid(&name)) {
-        return NGX_ERROR;
-    }
-
-    ngx_rivet_name_set(&position->log, &name);
-
-    return NGX_OK;
-}
-
-
 static const char *
-ngx_rivet_state_take_positions(ngx_pool_t *pool, ngx_str_t *rest,
-                               ngx_rivet_state_t *state)
+ngx_rivet_state_take_positions(ngx_str_t *rest, ngx_array_t *positions)
 {
-    ngx_uint_t n = (ngx_uint_t) ngx_rivet_state_take(rest, 4);
+    uint64_t              n;
+    ngx_str_t             name;
+    ngx_rivet_position_t *position;
 
-    if (n > rest->len / NGX_RIVET_STATE_LOG) {
-        return NGX_RIVET_STATE_DAMAGED;
-    }
-
-    state->positions =
-        ngx_array_create(pool, n + 1, sizeof(ngx_rivet_position_t));
-    if (state->positions == NULL) {
-        return "memory ran out";
-    }
-
-    while (n--) {
-        if (ngx_rivet_state_take_position(rest,
-                                          ngx_array_push(state->positions))
-            != NGX_OK)
-        {
+    for (n = ngx_rivet_state_take(rest, 4); n; n--) {
+        if (rest->len < NGX_RIVET_STATE_LOG) {
             return NGX_RIVET_STATE_DAMAGED;
         }
+
+        position = ngx_array_push(positions);
+        if (position == NULL) {
+            return "memory ran out";
+        }
+
+        position->batch = ngx_rivet_state_take(rest, 8);
+        position->retired = ngx_rivet_state_take(rest, 1) != 0;
+        name.len = (size_t) ngx_rivet_state_take(rest, 1);
+        name.data = rest->data;
+
+        if (rest->len < name.len || !ngx_rivet_name_is_valid(&name)) {
+            return NGX_RIVET_STATE_DAMAGED;
+        }
+
+        (void) ngx_rivet_state_skip(rest, name.len);
+        ngx_rivet_name_set(&position->log, &name);
     }
 
     return NULL;
@@ -280,7 +256,11 @@ ngx_rivet_state_parse(ngx_pool_t *pool, const ngx_str_t *bytes,
     ngx_memcpy(state->store, ngx_rivet_state_skip(&rest, NGX_RIVET_DIGEST_LEN),
                NGX_RIVET_DIGEST_LEN);
 
-    fault = ngx_rivet_state_take_positions(pool, &rest, state);
+    state->positions = ngx_array_create(pool, 16, sizeof(ngx_rivet_position_t));
+
+    fault = state->positions
+                ? ngx_rivet_state_take_positions(&rest, state->positions)
+                : "memory ran out";
     if (fault) {
         return fault;
     }

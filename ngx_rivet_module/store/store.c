@@ -109,30 +109,23 @@ ngx_rivet_store_op(ngx_rivet_store_t *store, ngx_rivet_method_e method,
 static ngx_flag_t
 ngx_rivet_store_key_is_valid(ngx_rivet_op_t *op)
 {
-    size_t i, start, len;
+    ngx_str_t part, rest = op->key;
 
-    if (op->key.len > NGX_RIVET_OBJECT_KEY_MAX
-        || ngx_strlen(op->key.data) != op->key.len)
-    {
+    if (rest.len > NGX_RIVET_OBJECT_KEY_MAX
+        || ngx_strlen(rest.data) != rest.len) {
         return 0;
     }
 
-    for (start = 0, i = 0; i <= op->key.len; i++) {
-        if (i < op->key.len && op->key.data[i] != '/') {
-            continue;
+    while (rest.data) {
+        part = ngx_rivet_text_cut(&rest, '/');
+
+        if (rest.data == NULL && op->method == NGX_RIVET_LIST) {
+            return part.len == 0;
         }
 
-        len = i - start;
-
-        if (i == op->key.len && op->method == NGX_RIVET_LIST) {
-            return len == 0;
-        }
-
-        if (len <= 2 && ngx_memcmp(&op->key.data[start], "..", len) == 0) {
+        if (part.len <= 2 && ngx_memcmp(part.data, "..", part.len) == 0) {
             return 0;
         }
-
-        start = i + 1;
     }
 
     return 1;

@@ -94,38 +94,25 @@ ngx_rivet_keys_from_parts(ngx_rivet_keys_t *keys, ngx_str_t *part)
 }
 
 
-/* Cuts "text" at the first of "marks", or its end; returns what was before. */
-
 static ngx_str_t
-ngx_rivet_keys_cut(ngx_str_t *text, const char *marks)
+ngx_rivet_keys_cut(ngx_str_t *text, u_char separator)
 {
-    ngx_str_t head = { 0, text->data };
+    ngx_str_t piece = ngx_rivet_text_cut(text, separator);
 
-    while (text->len) {
-        text->len--;
+    ngx_rivet_text_trim(&piece);
 
-        if (strchr(marks, *text->data++)) {
-            break;
-        }
-
-        head.len++;
-    }
-
-    ngx_rivet_text_trim(&head);
-
-    return head;
+    return piece;
 }
 
 
 static void
 ngx_rivet_keys_read_setting(ngx_str_t line, ngx_str_t *part)
 {
-    static ngx_str_t names[] = { ngx_string("aws_access_key_id"),
-                                 ngx_string("aws_secret_access_key"),
-                                 ngx_string("aws_session_token") };
+    static const char *names[] = { "aws_access_key_id", "aws_secret_access_key",
+                                   "aws_session_token" };
 
     size_t    i;
-    ngx_str_t name = ngx_rivet_keys_cut(&line, "=");
+    ngx_str_t name = ngx_rivet_keys_cut(&line, '=');
 
     for (i = 1; i < line.len; i++) {
         if ((line.data[i] == '#' || line.data[i] == ';')
@@ -145,9 +132,7 @@ ngx_rivet_keys_read_setting(ngx_str_t line, ngx_str_t *part)
     }
 
     for (i = 0; i < NGX_RIVET_KEYS_EXPIRY; i++) {
-        if (name.len == names[i].len
-            && ngx_strncasecmp(name.data, names[i].data, name.len) == 0)
-        {
+        if (ngx_rivet_text_is_nocase(&name, names[i])) {
             part[i] = line;
         }
     }
@@ -159,17 +144,19 @@ ngx_rivet_keys_from_profile(ngx_rivet_keys_t *keys, const ngx_str_t *text,
                             const ngx_str_t *profile)
 {
     ngx_str_t  part[NGX_RIVET_KEYS_PARTS] = { 0 }, rest = *text, line, name;
+    ngx_str_t  lines = ngx_null_string;
     ngx_flag_t inside = 0, found = 0;
 
     if (text->len && memchr(text->data, '\0', text->len)) {
         return "the file is not UTF-8 text";
     }
 
-    while (rest.len) {
-        line = ngx_rivet_keys_cut(&rest, CRLF);
+    while (rest.len || lines.len) {
+        lines = lines.len ? lines : ngx_rivet_text_cut(&rest, LF);
+        line = ngx_rivet_keys_cut(&lines, CR);
 
         if (ngx_rivet_text_after(&line, "[", &line)) {
-            name = ngx_rivet_keys_cut(&line, "]");
+            name = ngx_rivet_keys_cut(&line, ']');
             inside = ngx_rivet_text_equal(&name, profile);
             found |= inside;
 

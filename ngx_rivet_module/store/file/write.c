@@ -50,29 +50,6 @@ ngx_rivet_file_make_dirs(ngx_rivet_writing_t *writing)
 
 
 static ngx_err_t
-ngx_rivet_file_check(ngx_rivet_writing_t *writing)
-{
-    ngx_err_t             err;
-    ngx_str_t             etag;
-    ngx_rivet_disk_file_t file;
-
-    if (writing->op->if_match.len == 0) {
-        return 0;
-    }
-
-    err = ngx_rivet_file_load(writing->op, writing->path, &file, &etag);
-
-    if (err) {
-        return err == NGX_ENOENT ? NGX_RIVET_FILE_CONFLICT : err;
-    }
-
-    return ngx_rivet_text_equal(&writing->op->if_match, &etag)
-               ? 0
-               : NGX_RIVET_FILE_CONFLICT;
-}
-
-
-static ngx_err_t
 ngx_rivet_file_write_temp(ngx_rivet_writing_t *writing)
 {
     ssize_t   n;
@@ -112,15 +89,25 @@ ngx_rivet_file_write_temp(ngx_rivet_writing_t *writing)
 static ngx_err_t
 ngx_rivet_file_put(ngx_rivet_writing_t *writing)
 {
-    int       rc;
-    ngx_fd_t  dir = writing->dir;
-    ngx_err_t err;
+    int                   rc;
+    ngx_fd_t              dir = writing->dir;
+    ngx_err_t             err = 0;
+    ngx_str_t             etag;
+    ngx_rivet_op_t       *op = writing->op;
+    ngx_rivet_disk_file_t file;
 
-    err = ngx_rivet_file_check(writing);
+    if (op->if_match.len) {
+        err = ngx_rivet_file_load(op, writing->path, &file, &etag);
+
+        if (err == NGX_ENOENT
+            || (err == 0 && !ngx_rivet_text_equal(&op->if_match, &etag)))
+        {
+            return NGX_RIVET_FILE_CONFLICT;
+        }
+    }
 
     if (err == 0) {
-        err = ngx_rivet_file_etag(writing->op->pool, &writing->op->body,
-                                  &writing->op->etag);
+        err = ngx_rivet_file_etag(op->pool, &op->body, &op->etag);
     }
 
     if (err) {
@@ -133,7 +120,7 @@ ngx_rivet_file_put(ngx_rivet_writing_t *writing)
 
         /* a link spares even a file that somebody made without the lock */
 
-        rc = writing->op->create
+        rc = op->create
                  ? linkat(dir, NGX_RIVET_FILE_TEMP, dir, writing->name, 0)
                  : renameat(dir, NGX_RIVET_FILE_TEMP, dir, writing->name);
 

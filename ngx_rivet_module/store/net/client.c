@@ -8,40 +8,29 @@
 #define NGX_RIVET_CLIENT_IDLE 15L
 
 
-static ngx_flag_t
-ngx_rivet_call_header_is(ngx_str_t line, const char *name, ngx_str_t *value)
-{
-    size_t len = ngx_strlen(name);
-
-    if (line.len < len || ngx_strncasecmp(line.data, (u_char *) name, len)) {
-        return 0;
-    }
-
-    value->data = line.data + len;
-    value->len = line.len - len;
-
-    ngx_rivet_text_trim(value);
-
-    return 1;
-}
-
-
 static size_t
 ngx_rivet_call_read_header(char *text, size_t one, size_t len, void *data)
 {
-    ngx_str_t         line = { len, (u_char *) text }, value;
+    ngx_str_t         value = { len, (u_char *) text };
+    ngx_str_t         name = ngx_rivet_text_cut(&value, ':');
     ngx_rivet_call_t *call = data;
 
-    if (ngx_rivet_call_header_is(line, "etag:", &value)) {
+    ngx_rivet_text_trim(&value);
+
+    if (value.len == 0) {
+        return len;
+    }
+
+    if (ngx_rivet_text_is_nocase(&name, "etag")) {
         call->etag = ngx_rivet_text_copy(call->pool, &value);
 
-    } else if (ngx_rivet_call_header_is(line, "x-amz-bucket-region:", &value)) {
+    } else if (ngx_rivet_text_is_nocase(&name, "x-amz-bucket-region")) {
         call->region = ngx_rivet_text_copy(call->pool, &value);
 
-    } else if (ngx_rivet_call_header_is(line, "date:", &value)) {
+    } else if (ngx_rivet_text_is_nocase(&name, "date")) {
         call->date = ngx_parse_http_time(value.data, value.len);
 
-    } else if (ngx_rivet_call_header_is(line, "last-modified:", &value)) {
+    } else if (ngx_rivet_text_is_nocase(&name, "last-modified")) {
         call->modified = ngx_parse_http_time(value.data, value.len);
     }
 

@@ -50,15 +50,12 @@ ngx_rivet_environment_find(ngx_conf_t *cf, ngx_str_t name, u_char **text)
 ngx_int_t
 ngx_rivet_environment(ngx_conf_t *cf, const char *names, ngx_str_t *value)
 {
-    ngx_str_t name;
+    ngx_str_t name, rest = { ngx_strlen(names), (u_char *) names };
 
     ngx_str_null(value);
 
-    while (*names && value->len == 0) {
-        name.data = (u_char *) names;
-        name.len = strcspn(names, " ");
-
-        names += name.len + (names[name.len] == ' ');
+    while (rest.len && value->len == 0) {
+        name = ngx_rivet_text_cut(&rest, ' ');
 
         if (ngx_rivet_environment_find(cf, name, &value->data) != NGX_OK) {
             return NGX_ERROR;

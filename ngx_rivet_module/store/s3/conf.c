@@ -54,47 +54,34 @@ static ngx_int_t
 ngx_rivet_s3_split(ngx_conf_t *cf, ngx_str_t place, ngx_str_t *bucket,
                    ngx_str_t *prefix)
 {
-    u_char   *p, *last;
-    ngx_str_t part;
+    ngx_str_t part, rest;
 
     while (place.len && place.data[place.len - 1] == '/') {
         place.len--;
     }
 
-    last = place.data + place.len;
-    ngx_str_null(bucket);
-
-    for (p = place.data; p <= last; p += part.len + 1) {
-        part.data = p;
-        part.len = strcspn((char *) p, "/");
+    for (rest = place; rest.data; /* void */) {
+        part = ngx_rivet_text_cut(&rest, '/');
 
         if (!ngx_rivet_name_is_valid(&part)) {
-            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
-                               "invalid %s \"%V\", expected %s",
-                               bucket->len ? "part of the prefix" : "bucket",
-                               &part, NGX_RIVET_NAME_RULE);
+            ngx_conf_log_error(
+                NGX_LOG_EMERG, cf, 0, "invalid %s \"%V\", expected %s",
+                part.data == place.data ? "bucket" : "part of the prefix",
+                &part, NGX_RIVET_NAME_RULE);
             return NGX_ERROR;
-        }
-
-        if (bucket->len == 0) {
-            *bucket = part;
         }
     }
 
-    ngx_str_set(prefix, "");
+    *bucket = ngx_rivet_text_cut(&place, '/');
 
-    if (place.len > bucket->len + 1 + NGX_RIVET_S3_PREFIX_MAX) {
+    if (place.len > NGX_RIVET_S3_PREFIX_MAX) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
                            "the prefix is too long, expected at most %d bytes",
                            NGX_RIVET_S3_PREFIX_MAX);
         return NGX_ERROR;
     }
 
-    if (place.len > bucket->len) {
-        *prefix =
-            ngx_rivet_text_format(cf->pool, "%*s/", place.len - bucket->len - 1,
-                                  place.data + bucket->len + 1);
-    }
+    *prefix = ngx_rivet_text_format(cf->pool, place.len ? "%V/" : "", &place);
 
     return prefix->data ? NGX_OK : NGX_ERROR;
 }
