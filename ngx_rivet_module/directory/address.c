@@ -3,6 +3,11 @@
 #include "directory/record.h"
 
 
+#ifndef NGX_RIVET_LINK_LOCAL
+#define NGX_RIVET_LINK_LOCAL 0xa9fe /* 169.254/16 */
+#endif
+
+
 static ngx_flag_t
 ngx_rivet_address_is_host(ngx_str_t *host)
 {
@@ -85,7 +90,8 @@ ngx_rivet_address_parse(ngx_rivet_address_t *endpoint, const ngx_str_t *address)
 static ngx_flag_t
 ngx_rivet_address_is_special(const u_char *ipv4)
 {
-    return ipv4[0] == 0 || (ipv4[0] == 169 && ipv4[1] == 254) || ipv4[0] >= 224;
+    return ipv4[0] == 0 || (ipv4[0] << 8 | ipv4[1]) == NGX_RIVET_LINK_LOCAL
+           || ipv4[0] >= 224;
 }
 
 

@@ -7,7 +7,8 @@
 #include "directory/record.h"
 
 
-#define NGX_RIVET_WORKERS_MAX 10000
+#define NGX_RIVET_WORKERS_MAX  10000
+#define NGX_RIVET_POOL_SUBJECT "pool.update"
 
 
 typedef struct ngx_rivet_directory_s ngx_rivet_directory_t;
@@ -82,7 +83,7 @@ struct ngx_rivet_lookup_s {
     unsigned                starter : 1;
     ngx_msec_t              began;
     ngx_rivet_fingerprint_t fingerprint;
-    ngx_uint_t              flight;
+    ngx_uint_t              slot; /* of the fetch that it waits for */
     uint64_t                serial;
     ngx_queue_t             queue;
 };
@@ -170,7 +171,7 @@ void ngx_rivet_lookup_cancel(ngx_rivet_lookup_t *lookup);
 ngx_flag_t ngx_rivet_lookup_holds(ngx_rivet_directory_t *dir,
                                   ngx_rivet_lookup_t    *lookup);
 
-/* Rises, with a ring of the bell, when a route or a worker goes or changes. */
+/* Rises, with a wakeup, when a route or a worker goes or changes. */
 ngx_atomic_uint_t ngx_rivet_directory_changes(ngx_rivet_directory_t *dir);
 
 

@@ -1,7 +1,7 @@
 /* Read, change, write on condition, read back if unsure, apply, broadcast. */
 
 #include "broadcast/purge_event.h"
-#include "directory/internal.h"
+#include "directory/tables/tables.h"
 
 
 #define NGX_RIVET_EDIT_WRITES 8
@@ -20,16 +20,19 @@ typedef struct {
     ngx_event_t             pause;
     ngx_rivet_publication_t publication;
     unsigned unsure : 1; /* a write has gone out, and may have happened */
-    unsigned owed : 1;   /* and calls for a broadcast, whatever comes next */
-    unsigned asking : 1; /* change() has yet to answer */
+    unsigned must_broadcast : 1; /* whatever comes next */
+    unsigned asking : 1;         /* change() has yet to answer */
 } ngx_rivet_editor_t;
 
 
 #define ngx_rivet_edit_folder(e) ((e)->of_worker ? "workers" : "actors")
+#define ngx_rivet_edit_clock(edit)                                             \
+    ngx_rivet_workers_clock(&(edit)->directory->sh->workers)
 
 
 static ngx_str_t ngx_rivet_edit_large =
     ngx_string("a record may have at most 64 KiB");
+static ngx_str_t ngx_rivet_edit_no_memory = ngx_string("out of memory");
 
 
 static void ngx_rivet_edit_on_read(ngx_rivet_op_t *op);
@@ -100,8 +103,8 @@ ngx_rivet_edit_end(ngx_rivet_editor_t *e)
 
 
 static void
-ngx_rivet_edit_blame(ngx_rivet_editor_t *e, ngx_rivet_edit_result_e result,
-                     ngx_str_t *why)
+ngx_rivet_edit_set_error(ngx_rivet_editor_t *e, ngx_rivet_edit_result_e result,
+                         ngx_str_t *why)
 {
     e->edit.result = result;
     e->edit.reason =
@@ -120,7 +123,7 @@ ngx_rivet_edit_on_broadcast(ngx_rivet_publication_t *p)
         why = ngx_rivet_text_format(
             e->edit.pool, "written, but perhaps not broadcast: %V", &p->reason);
 
-        ngx_rivet_edit_blame(e, NGX_RIVET_EDIT_FAILED, &why);
+        ngx_rivet_edit_set_error(e, NGX_RIVET_EDIT_FAILED, &why);
     }
 
     ngx_rivet_edit_end(e);
@@ -142,9 +145,10 @@ ngx_rivet_edit_announce(ngx_rivet_editor_t *e)
 
     if (!e->of_worker && !edit->routing) {
         ngx_rivet_directory_forget(edit->directory, &edit->id);
+        ngx_rivet_directory_changed(edit->directory);
     }
 
-    if (edit->quiet && !e->owed) {
+    if (edit->quiet && !e->must_broadcast) {
         ngx_rivet_edit_end(e);
         return;
     }
@@ -177,7 +181,7 @@ static void
 ngx_rivet_edit_fail(ngx_rivet_editor_t *e, ngx_rivet_edit_result_e result,
                     ngx_str_t *why)
 {
-    ngx_rivet_edit_blame(e, result, why);
+    ngx_rivet_edit_set_error(e, result, why);
 
     if (e->unsure) {
         ngx_rivet_edit_announce(e);
@@ -185,15 +189,6 @@ ngx_rivet_edit_fail(ngx_rivet_editor_t *e, ngx_rivet_edit_result_e result,
     } else {
         ngx_rivet_edit_end(e);
     }
-}
-
-
-static void
-ngx_rivet_edit_fail_memory(ngx_rivet_editor_t *e)
-{
-    static ngx_str_t why = ngx_string("out of memory");
-
-    ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_FAILED, &why);
 }
 
 
@@ -218,7 +213,8 @@ ngx_rivet_edit_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
                                                     : ngx_rivet_edit_on_read,
                             e, "%s/%V", ngx_rivet_edit_folder(e), &edit->id);
     if (op == NULL) {
-        ngx_rivet_edit_fail_memory(e);
+        ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_FAILED,
+                            &ngx_rivet_edit_no_memory);
         return;
     }
 
@@ -230,7 +226,7 @@ ngx_rivet_edit_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
     }
 
     op->hold = 1;
-    e->clock = ngx_rivet_directory_clock(edit->directory);
+    e->clock = ngx_rivet_edit_clock(edit);
 
     ngx_rivet_store_send(op);
 }
@@ -242,7 +238,7 @@ ngx_rivet_edit_start(ngx_rivet_edit_t *edit)
     ngx_rivet_editor_t *e = (ngx_rivet_editor_t *) edit;
 
     e->started = ngx_current_msec;
-    e->clock = ngx_rivet_directory_clock(edit->directory);
+    e->clock = ngx_rivet_edit_clock(edit);
 
     ngx_rivet_store_send(e->op);
 }
@@ -274,16 +270,16 @@ ngx_rivet_edit_cancel(ngx_rivet_edit_t *edit)
 static void
 ngx_rivet_edit_written(ngx_rivet_editor_t *e, ngx_str_t *etag)
 {
-    ngx_rivet_edit_t      *edit = &e->edit;
-    ngx_rivet_directory_t *dir = edit->directory;
+    ngx_rivet_edit_t *edit = &e->edit;
 
     edit->exists = 1;
     edit->written = 1;
     edit->etag = ngx_rivet_text_copy(edit->pool, etag);
 
     if (e->of_worker) {
-        ngx_rivet_roster_apply(dir, &edit->id, ngx_rivet_directory_clock(dir),
-                               etag, e->body.len, &edit->worker);
+        ngx_rivet_directory_set_worker(edit->directory, &edit->id,
+                                       ngx_rivet_edit_clock(edit), etag,
+                                       e->body.len, &edit->worker);
     }
 
     ngx_rivet_edit_announce(e);
@@ -307,7 +303,7 @@ ngx_rivet_edit_on_write(ngx_rivet_op_t *op)
 
     /* a claim replaces a dead worker, whose routes nobody follows anyway */
 
-    e->owed |= !e->edit.quiet && !e->edit.routing;
+    e->must_broadcast |= !e->edit.quiet && !e->edit.routing;
     e->unsure = 1;
     e->edit.reason = ngx_rivet_text_copy(e->edit.pool, &op->reason);
 
@@ -348,13 +344,19 @@ ngx_rivet_edit_write(ngx_rivet_editor_t *e, ngx_msec_t pause)
 }
 
 
-/* NULL if the JSON is a valid record, which the edit's fields then show. */
+/* NGX_DECLINED, with "why", if the JSON is no valid record. Sets the fields. */
 
-static const char *
-ngx_rivet_edit_check(ngx_rivet_editor_t *e, ngx_rivet_json_t *json)
+static ngx_int_t
+ngx_rivet_edit_check(ngx_rivet_editor_t *e, ngx_rivet_json_t *json,
+                     ngx_str_t *why)
 {
-    return e->of_worker ? ngx_rivet_worker_read(&e->edit.worker, json)
-                        : ngx_rivet_actor_read(&e->edit.actor, json);
+    const char *fault = e->of_worker
+                            ? ngx_rivet_worker_read(&e->edit.worker, json)
+                            : ngx_rivet_actor_read(&e->edit.actor, json);
+
+    *why = (ngx_str_t){ fault ? ngx_strlen(fault) : 0, (u_char *) fault };
+
+    return fault ? NGX_DECLINED : NGX_OK;
 }
 
 
@@ -371,7 +373,7 @@ ngx_rivet_edit_resume(ngx_rivet_edit_t *edit, ngx_int_t rc)
         edit->result =
             rc == NGX_DONE ? NGX_RIVET_EDIT_OK : NGX_RIVET_EDIT_REFUSED;
 
-        if (e->owed) {
+        if (e->must_broadcast) {
             ngx_rivet_edit_announce(e);
 
         } else {
@@ -384,14 +386,10 @@ ngx_rivet_edit_resume(ngx_rivet_edit_t *edit, ngx_int_t rc)
     json = e->of_worker ? edit->worker.json : edit->actor.json;
 
     if (rc != NGX_OK || ngx_rivet_json_print(json, &e->body) != NGX_OK) {
-        ngx_rivet_edit_fail_memory(e);
-        return;
-    }
+        ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_FAILED,
+                            &ngx_rivet_edit_no_memory);
 
-    why.data = (u_char *) ngx_rivet_edit_check(e, json);
-
-    if (why.data) {
-        why.len = ngx_strlen(why.data);
+    } else if (ngx_rivet_edit_check(e, json, &why) != NGX_OK) {
         ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_INVALID, &why);
 
     } else if (e->body.len > NGX_RIVET_RECORD_MAX) {
@@ -409,72 +407,31 @@ static ngx_int_t
 ngx_rivet_edit_parse(ngx_rivet_editor_t *e, ngx_rivet_op_t *op, ngx_str_t *why)
 {
     ngx_rivet_json_t *json;
+    ngx_rivet_edit_t *edit = &e->edit;
+
+    if (!edit->exists && !e->of_worker) {
+        return ngx_rivet_actor_init(&edit->actor, edit->pool);
+    }
+
+    if (!edit->exists) {
+        json = ngx_rivet_json_new(edit->pool, NGX_RIVET_JSON_OBJECT);
+        edit->worker = (ngx_rivet_worker_t){ .json = json };
+
+        return json ? NGX_OK : NGX_ERROR;
+    }
 
     if (op->result == NGX_RIVET_STORE_TOO_LARGE) {
         *why = ngx_rivet_edit_large;
         return NGX_DECLINED;
     }
 
-    json = ngx_rivet_json_parse(e->edit.pool, &op->body, NGX_RIVET_JSON_DEPTH,
-                                why);
+    json =
+        ngx_rivet_json_parse(edit->pool, &op->body, NGX_RIVET_JSON_DEPTH, why);
     if (json == NULL) {
         return why->len ? NGX_DECLINED : NGX_ERROR;
     }
 
-    why->data = (u_char *) ngx_rivet_edit_check(e, json);
-    why->len = why->data ? ngx_strlen(why->data) : 0;
-
-    return why->data ? NGX_DECLINED : NGX_OK;
-}
-
-
-static ngx_int_t
-ngx_rivet_edit_blank(ngx_rivet_editor_t *e)
-{
-    ngx_rivet_edit_t *edit = &e->edit;
-
-    if (!e->of_worker) {
-        return ngx_rivet_actor_init(&edit->actor, edit->pool);
-    }
-
-    edit->worker = (ngx_rivet_worker_t){
-        .json = ngx_rivet_json_new(edit->pool, NGX_RIVET_JSON_OBJECT)
-    };
-
-    return edit->worker.json ? NGX_OK : NGX_ERROR;
-}
-
-
-static ngx_int_t
-ngx_rivet_edit_load(ngx_rivet_editor_t *e, ngx_rivet_op_t *op, ngx_str_t *why)
-{
-    ngx_int_t         rc;
-    ngx_rivet_edit_t *edit = &e->edit;
-
-    edit->exists = op->result != NGX_RIVET_STORE_MISSING;
-    edit->etag = ngx_rivet_text_copy(edit->pool, &op->etag);
-
-    if (edit->etag.data == NULL) {
-        return NGX_ERROR;
-    }
-
-    rc = edit->exists ? ngx_rivet_edit_parse(e, op, why)
-                      : ngx_rivet_edit_blank(e);
-
-    if (rc != NGX_ERROR && e->of_worker) {
-        ngx_rivet_roster_apply(edit->directory, &edit->id, e->clock,
-                               edit->exists ? &op->etag : NULL, op->body.len,
-                               rc == NGX_OK ? &edit->worker : NULL);
-    }
-
-    if (rc != NGX_DECLINED) {
-        return rc;
-    }
-
-    ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0, "invalid record \"%V\": %V",
-                  &op->key, why);
-
-    return NGX_DECLINED;
+    return ngx_rivet_edit_check(e, json, why);
 }
 
 
@@ -513,9 +470,22 @@ ngx_rivet_edit_on_read(ngx_rivet_op_t *op)
         return;
     }
 
-    rc = ngx_rivet_edit_load(e, op, &why);
+    edit->exists = op->result != NGX_RIVET_STORE_MISSING;
+    edit->etag = ngx_rivet_text_copy(edit->pool, &op->etag);
+
+    rc = edit->etag.data ? ngx_rivet_edit_parse(e, op, &why) : NGX_ERROR;
+
+    if (rc != NGX_ERROR && e->of_worker) {
+        ngx_rivet_directory_set_worker(edit->directory, &edit->id, e->clock,
+                                       edit->exists ? &op->etag : NULL,
+                                       op->body.len,
+                                       rc == NGX_OK ? &edit->worker : NULL);
+    }
 
     if (rc == NGX_DECLINED) {
+        ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0,
+                      "invalid record \"%V\": %V", &op->key, &why);
+
         ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_INVALID, &why);
         return;
     }

@@ -1,28 +1,33 @@
-/*
- * Asks the store where an actor lives, and gives it a worker if it needs one.
- * Each read of its record leads to ngx_rivet_search_examine().
- */
+/* Each read of the actor's record leads to ngx_rivet_fetch_on_actor(). */
 
-#include "directory/internal.h"
+#include "directory/fetch.h"
+#include "core/wakeup.h"
 
 
 /* How long a worker's "dead" is taken on trust, without another read. */
 #define NGX_RIVET_DEAD_TRUSTED 5000
 
 
-static ngx_int_t
-ngx_rivet_search_give_up(ngx_rivet_search_t *search, ngx_rivet_answer_e answer,
-                         const char *fmt, ...)
-{
-    va_list              args;
-    ngx_rivet_outcome_t *outcome = &search->outcome;
+/* This process's, by slot. */
+static ngx_rivet_fetch_t *ngx_rivet_fetch_running[NGX_RIVET_FETCHES];
 
-    outcome->answer = answer;
+#define ngx_rivet_fetch_at(dir, slot)                                          \
+    ngx_rivet_fetch_running[(slot) - (dir)->sh->fetches.slots]
+
+
+static ngx_int_t
+ngx_rivet_fetch_fail(ngx_rivet_fetch_t *fetch, ngx_rivet_answer_e answer,
+                     const char *fmt, ...)
+{
+    va_list                   args;
+    ngx_rivet_fetch_result_t *result = &fetch->result;
+
+    result->answer = answer;
 
     va_start(args, fmt);
-    outcome->reason_len =
-        ngx_vsnprintf(outcome->reason, sizeof(outcome->reason), fmt, args)
-        - outcome->reason;
+    result->reason_len =
+        ngx_vsnprintf(result->reason, sizeof(result->reason), fmt, args)
+        - result->reason;
     va_end(args);
 
     return NGX_DONE;
@@ -32,19 +37,17 @@ ngx_rivet_search_give_up(ngx_rivet_search_t *search, ngx_rivet_answer_e answer,
 /* With the lock. Returns what change() is to return. */
 
 static ngx_int_t
-ngx_rivet_search_settle(ngx_rivet_search_t *search, ngx_rivet_slot_t *slot)
+ngx_rivet_fetch_assign(ngx_rivet_fetch_t *fetch, ngx_rivet_worker_slot_t *slot)
 {
-    uint64_t           before;
     ngx_str_t          id = ngx_rivet_name_text(&slot->info.id);
-    ngx_rivet_actor_t *actor = &search->edit->actor;
-
-    before = actor->generation;
+    ngx_rivet_actor_t *actor = &fetch->edit->actor;
+    uint64_t           before = actor->generation;
 
     ngx_rivet_actor_assign(actor, &id);
 
-    search->outcome.answer = NGX_RIVET_FOUND;
-    search->outcome.route.generation = actor->generation;
-    search->outcome.route.worker = slot->ref;
+    fetch->result.answer = NGX_RIVET_FOUND;
+    fetch->result.route.generation = actor->generation;
+    fetch->result.route.worker = slot->ref;
 
     return actor->generation == before ? NGX_DONE : NGX_OK;
 }
@@ -53,18 +56,18 @@ ngx_rivet_search_settle(ngx_rivet_search_t *search, ngx_rivet_slot_t *slot)
 /* "pool" is that of a dead owner, if it is known. */
 
 static ngx_int_t
-ngx_rivet_search_place(ngx_rivet_search_t *search, ngx_str_t pool)
+ngx_rivet_fetch_place(ngx_rivet_fetch_t *fetch, ngx_str_t pool)
 {
-    ngx_int_t              rc;
-    ngx_rivet_edit_t      *edit = search->edit;
-    ngx_rivet_slot_t      *slot;
-    ngx_rivet_actor_t     *actor = &edit->actor;
-    ngx_rivet_directory_t *dir = edit->directory;
+    ngx_int_t                rc;
+    ngx_rivet_edit_t        *edit = fetch->edit;
+    ngx_rivet_worker_slot_t *slot;
+    ngx_rivet_actor_t       *actor = &edit->actor;
+    ngx_rivet_directory_t   *dir = edit->directory;
 
-    if (!search->outcome.errand.place
-        || ngx_rivet_store_is_readonly(dir->store)) {
-        return ngx_rivet_search_give_up(
-            search, NGX_RIVET_NO_WORKER,
+    if (!fetch->result.options.place || ngx_rivet_store_is_readonly(dir->store))
+    {
+        return ngx_rivet_fetch_fail(
+            fetch, NGX_RIVET_NO_WORKER,
             "the actor has no live worker, and this gateway places none");
     }
 
@@ -75,8 +78,8 @@ ngx_rivet_search_place(ngx_rivet_search_t *search, ngx_str_t pool)
         ngx_str_set(&pool, NGX_RIVET_DEFAULT_POOL);
 
     } else if (pool.len == 0) {
-        return ngx_rivet_search_give_up(
-            search, NGX_RIVET_UNAVAILABLE,
+        return ngx_rivet_fetch_fail(
+            fetch, NGX_RIVET_UNAVAILABLE,
             "worker \"%V\" has no record, and the actor names no pool",
             &actor->worker);
     }
@@ -87,18 +90,18 @@ ngx_rivet_search_place(ngx_rivet_search_t *search, ngx_str_t pool)
 
     ngx_rivet_directory_lock(dir);
 
-    slot = dir->sh->roster.complete
+    slot = dir->sh->workers.complete
                ? ngx_rivet_workers_choose(&dir->sh->workers, &pool, &edit->id)
                : NULL;
 
     if (slot) {
-        rc = ngx_rivet_search_settle(search, slot);
+        rc = ngx_rivet_fetch_assign(fetch, slot);
 
     } else {
-        ngx_rivet_roster_hasten(dir, 0);
+        ngx_rivet_workers_list_in(&dir->sh->workers, 0);
 
-        rc = ngx_rivet_search_give_up(search, NGX_RIVET_NO_WORKER,
-                                      "pool \"%V\" has no ready worker", &pool);
+        rc = ngx_rivet_fetch_fail(fetch, NGX_RIVET_NO_WORKER,
+                                  "pool \"%V\" has no ready worker", &pool);
     }
 
     ngx_rivet_directory_unlock(dir);
@@ -110,20 +113,20 @@ ngx_rivet_search_place(ngx_rivet_search_t *search, ngx_str_t pool)
 /* Goes by the table of workers; NGX_DECLINED if that will not do. */
 
 static ngx_int_t
-ngx_rivet_search_follow(ngx_rivet_search_t *search)
+ngx_rivet_fetch_use_table(ngx_rivet_fetch_t *fetch)
 {
-    ngx_int_t              rc = NGX_DECLINED;
-    ngx_rivet_name_t       pool = { 0 };
-    ngx_rivet_slot_t      *slot;
-    ngx_rivet_directory_t *dir = search->edit->directory;
+    ngx_int_t                rc = NGX_DECLINED;
+    ngx_rivet_name_t         pool = { 0 };
+    ngx_rivet_worker_slot_t *slot;
+    ngx_rivet_directory_t   *dir = fetch->edit->directory;
 
     ngx_rivet_directory_lock(dir);
 
     slot =
-        ngx_rivet_workers_find(&dir->sh->workers, &search->edit->actor.worker);
+        ngx_rivet_workers_find(&dir->sh->workers, &fetch->edit->actor.worker);
 
     if (slot && slot->alive) {
-        rc = ngx_rivet_search_settle(search, slot);
+        rc = ngx_rivet_fetch_assign(fetch, slot);
 
     } else if (slot && slot->ref && !slot->broken
                && ngx_rivet_since(slot->read_at) < NGX_RIVET_DEAD_TRUSTED)
@@ -133,78 +136,78 @@ ngx_rivet_search_follow(ngx_rivet_search_t *search)
 
     ngx_rivet_directory_unlock(dir);
 
-    return pool.len ? ngx_rivet_search_place(search, ngx_rivet_name_text(&pool))
+    return pool.len ? ngx_rivet_fetch_place(fetch, ngx_rivet_name_text(&pool))
                     : rc;
 }
 
 
 static ngx_int_t
-ngx_rivet_search_weigh(ngx_rivet_search_t *search, ngx_rivet_edit_t *worker)
+ngx_rivet_fetch_use_worker(ngx_rivet_fetch_t *fetch, ngx_rivet_edit_t *worker)
 {
     ngx_int_t  rc;
     ngx_flag_t read = worker->result == NGX_RIVET_EDIT_OK;
 
     if (read && !worker->exists) {
-        return ngx_rivet_search_place(search, (ngx_str_t) ngx_null_string);
+        return ngx_rivet_fetch_place(fetch, (ngx_str_t) ngx_null_string);
     }
 
     if (read && worker->worker.state == NGX_RIVET_DEAD) {
-        return ngx_rivet_search_place(search, worker->worker.pool);
+        return ngx_rivet_fetch_place(fetch, worker->worker.pool);
     }
 
-    rc = ngx_rivet_search_follow(search);
+    rc = ngx_rivet_fetch_use_table(fetch);
 
     if (rc != NGX_DECLINED) {
         return rc;
     }
 
     if (read) {
-        return ngx_rivet_search_give_up(search, NGX_RIVET_UNAVAILABLE,
-                                        "the bucket has more than %d workers",
-                                        NGX_RIVET_WORKERS_MAX);
+        return ngx_rivet_fetch_fail(fetch, NGX_RIVET_UNAVAILABLE,
+                                    "the bucket has more than %d workers",
+                                    NGX_RIVET_WORKERS_MAX);
     }
 
-    return ngx_rivet_search_give_up(search, NGX_RIVET_UNAVAILABLE, "%V",
-                                    &worker->reason);
+    return ngx_rivet_fetch_fail(fetch, NGX_RIVET_UNAVAILABLE, "%V",
+                                &worker->reason);
 }
 
 
 static void
-ngx_rivet_search_worker_read(ngx_rivet_edit_t *worker)
+ngx_rivet_fetch_on_worker(ngx_rivet_edit_t *worker)
 {
-    ngx_rivet_search_t *search = worker->data;
+    ngx_rivet_fetch_t *fetch = worker->data;
 
-    ngx_rivet_edit_resume(search->edit, ngx_rivet_search_weigh(search, worker));
+    ngx_rivet_edit_resume(fetch->edit,
+                          ngx_rivet_fetch_use_worker(fetch, worker));
 }
 
 
 static ngx_int_t
-ngx_rivet_search_examine(ngx_rivet_edit_t *edit)
+ngx_rivet_fetch_on_actor(ngx_rivet_edit_t *edit)
 {
-    ngx_int_t           rc;
-    ngx_rivet_edit_t   *worker;
-    ngx_rivet_search_t *search = edit->data;
+    ngx_int_t          rc;
+    ngx_rivet_edit_t  *worker;
+    ngx_rivet_fetch_t *fetch = edit->data;
 
     edit->quiet = 1;
-    search->creating = !edit->exists || edit->actor.destroyed;
+    fetch->creating = !edit->exists || edit->actor.destroyed;
 
-    if (search->creating) {
-        if (!search->outcome.errand.create) {
-            return ngx_rivet_search_give_up(search,
-                                            edit->exists ? NGX_RIVET_DESTROYED
-                                                         : NGX_RIVET_NO_RECORD,
-                                            "the actor does not exist");
+    if (fetch->creating) {
+        if (!fetch->result.options.create) {
+            return ngx_rivet_fetch_fail(
+                fetch, edit->exists ? NGX_RIVET_DESTROYED : NGX_RIVET_NO_RECORD,
+                "the actor does not exist");
         }
 
-        ngx_rivet_actor_describe(&edit->actor, &search->spec);
+        ngx_rivet_actor_describe(&edit->actor, &fetch->spec);
     }
 
     if (edit->actor.worker.len == 0) {
-        return ngx_rivet_search_place(search, (ngx_str_t) ngx_null_string);
+        return ngx_rivet_fetch_place(fetch, (ngx_str_t) ngx_null_string);
     }
 
-    if (!search->outcome.errand.route_failed) {
-        rc = ngx_rivet_search_follow(search);
+    if (!fetch->result.options.route_failed) {
+        rc = ngx_rivet_fetch_use_table(fetch);
 
         if (rc != NGX_DECLINED) {
             return rc;
@@ -216,8 +219,8 @@ ngx_rivet_search_examine(ngx_rivet_edit_t *edit)
         return NGX_ERROR;
     }
 
-    worker->handler = ngx_rivet_search_worker_read;
-    worker->data = search;
+    worker->handler = ngx_rivet_fetch_on_worker;
+    worker->data = fetch;
 
     ngx_rivet_edit_start(worker);
 
@@ -225,40 +228,105 @@ ngx_rivet_search_examine(ngx_rivet_edit_t *edit)
 }
 
 
-static void
-ngx_rivet_search_end(ngx_rivet_edit_t *edit)
+/* With the lock. Returns whether a route that was known is not right. */
+
+static ngx_flag_t
+ngx_rivet_fetch_install(ngx_rivet_directory_t  *dir,
+                        ngx_rivet_fetch_slot_t *slot)
 {
-    ngx_rivet_search_t    *search = edit->data;
-    ngx_rivet_directory_t *dir = edit->directory;
+    ngx_flag_t                known;
+    ngx_rivet_route_entry_t   entry;
+    ngx_rivet_routes_t       *routes = &dir->sh->routes;
+    ngx_rivet_fetch_result_t *result = &slot->result;
+
+    known = ngx_rivet_routes_get(routes, &slot->fingerprint, &entry) == NGX_OK;
+
+    if (result->answer != NGX_RIVET_FOUND) {
+        ngx_rivet_routes_drop(routes, &slot->fingerprint);
+        return known;
+    }
+
+    known = known && !ngx_rivet_route_equal(&entry, &result->route);
+
+    entry = (ngx_rivet_route_entry_t){
+        slot->fingerprint, result->route.generation, result->route.worker,
+        (uint32_t) (result->started + dir->conf.revalidate)
+    };
+
+    ngx_rivet_routes_put(routes, &entry);
+
+    return known;
+}
+
+
+static void
+ngx_rivet_fetch_end(ngx_rivet_edit_t *edit)
+{
+    ngx_flag_t              watched = 0, changed = 0;
+    ngx_rivet_fetch_t      *fetch = edit->data;
+    ngx_rivet_fetch_slot_t *slot = fetch->slot;
+    ngx_rivet_directory_t  *dir = edit->directory;
 
     if (edit->result != NGX_RIVET_EDIT_OK) {
-        (void) ngx_rivet_search_give_up(search, NGX_RIVET_UNAVAILABLE, "%V",
-                                        &edit->reason);
+        (void) ngx_rivet_fetch_fail(fetch, NGX_RIVET_UNAVAILABLE, "%V",
+                                    &edit->reason);
 
     } else if (edit->written) {
         (void) ngx_atomic_fetch_add(&dir->sh->stats.placements, 1);
     }
 
-    ngx_rivet_lookup_land(dir, search);
+    if (ngx_rivet_fetch_at(dir, slot) == fetch) {
+        ngx_rivet_fetch_at(dir, slot) = NULL;
+    }
+
+    ngx_rivet_directory_lock(dir);
+
+    if (slot->serial == fetch->serial) {
+        slot->result = fetch->result;
+        slot->running = 0;
+        watched = slot->watched;
+
+        if (!slot->obsolete && slot->epoch == dir->sh->routes.epoch
+            && fetch->result.answer != NGX_RIVET_UNAVAILABLE)
+        {
+            changed = ngx_rivet_fetch_install(dir, slot);
+        }
+    }
+
+    if (fetch->result.answer == NGX_RIVET_NO_RECORD) {
+        ++*ngx_rivet_fetches_unknown(&dir->sh->fetches);
+    }
+
+    ngx_rivet_directory_unlock(dir);
+
+    if (changed) {
+        ngx_rivet_directory_changed(dir);
+
+    } else if (watched) {
+        ngx_rivet_wakeup_all();
+    }
+
+    fetch->handler(fetch);
 }
 
 
 static ngx_int_t
-ngx_rivet_search_copy_spec(ngx_pool_t *pool, ngx_rivet_spec_t *spec)
+ngx_rivet_fetch_copy_spec(ngx_pool_t *pool, ngx_rivet_spec_t *to,
+                          ngx_rivet_spec_t *from)
 {
-    ngx_str_t *texts[] = { &spec->space, &spec->name, &spec->key, &spec->pool,
-                           &spec->input };
     ngx_uint_t i;
+    ngx_str_t *texts[] = { &to->space, &to->name, &to->key, &to->pool,
+                           &to->input };
+
+    *to = *from;
 
     for (i = 0; i < sizeof(texts) / sizeof(texts[0]); i++) {
-        if (texts[i]->data == NULL) {
-            continue;
-        }
+        if (texts[i]->data) {
+            *texts[i] = ngx_rivet_text_copy(pool, texts[i]);
 
-        *texts[i] = ngx_rivet_text_copy(pool, texts[i]);
-
-        if (texts[i]->data == NULL) {
-            return NGX_ERROR;
+            if (texts[i]->data == NULL) {
+                return NGX_ERROR;
+            }
         }
     }
 
@@ -266,38 +334,76 @@ ngx_rivet_search_copy_spec(ngx_pool_t *pool, ngx_rivet_spec_t *spec)
 }
 
 
-ngx_rivet_search_t *
-ngx_rivet_search_create(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
-                        ngx_rivet_outcome_t *outcome)
+ngx_rivet_fetch_t *
+ngx_rivet_fetch_create(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
+                       ngx_rivet_fetch_options_t options)
 {
-    ngx_rivet_edit_t   *edit;
-    ngx_rivet_search_t *search;
+    ngx_rivet_edit_t       *edit;
+    ngx_rivet_fetch_t      *fetch;
+    ngx_rivet_fetch_slot_t *slot;
+
+    slot = ngx_rivet_fetches_start(&dir->sh->fetches, &lookup->fingerprint,
+                                   dir->sh->routes.epoch);
+    if (slot == NULL) {
+        return NULL;
+    }
 
     edit = ngx_rivet_edit_actor(dir, &lookup->id);
-    if (edit == NULL) {
-        return NULL;
-    }
+    fetch = edit ? ngx_pcalloc(edit->pool, sizeof(ngx_rivet_fetch_t)) : NULL;
 
-    search = ngx_pcalloc(edit->pool, sizeof(ngx_rivet_search_t));
-
-    if (search && outcome->errand.create) {
-        search->spec = *lookup->create;
-    }
-
-    if (search == NULL
-        || ngx_rivet_search_copy_spec(edit->pool, &search->spec) != NGX_OK)
+    if (fetch == NULL
+        || (options.create
+            && ngx_rivet_fetch_copy_spec(edit->pool, &fetch->spec,
+                                         lookup->create)
+                   != NGX_OK))
     {
-        ngx_rivet_edit_cancel(edit);
+        if (edit) {
+            ngx_rivet_edit_cancel(edit);
+        }
+
+        slot->running = 0;
+        slot->obsolete = 1;
         return NULL;
     }
 
-    search->edit = edit;
-    search->outcome = *outcome;
+    fetch->edit = edit;
+    fetch->slot = slot;
+    fetch->serial = slot->serial;
+    fetch->result.options = options;
+    fetch->result.started = ngx_current_msec;
 
-    edit->change = ngx_rivet_search_examine;
-    edit->handler = ngx_rivet_search_end;
-    edit->data = search;
+    ngx_queue_init(&fetch->waiters);
+    ngx_rivet_fetch_at(dir, slot) = fetch;
+
+    edit->change = ngx_rivet_fetch_on_actor;
+    edit->handler = ngx_rivet_fetch_end;
+    edit->data = fetch;
     edit->routing = 1;
 
-    return search;
+    return fetch;
+}
+
+
+ngx_rivet_fetch_t *
+ngx_rivet_fetch_local(ngx_rivet_directory_t *dir, ngx_rivet_fetch_slot_t *slot)
+{
+    ngx_rivet_fetch_t *fetch = ngx_rivet_fetch_at(dir, slot);
+
+    return fetch && fetch->serial == slot->serial ? fetch : NULL;
+}
+
+
+void
+ngx_rivet_fetch_heartbeat(void)
+{
+    ngx_uint_t         i;
+    ngx_rivet_fetch_t *fetch;
+
+    for (i = 0; i < NGX_RIVET_FETCHES; i++) {
+        fetch = ngx_rivet_fetch_running[i];
+
+        if (fetch && fetch->serial == fetch->slot->serial) {
+            fetch->slot->heartbeat = ngx_current_msec;
+        }
+    }
 }

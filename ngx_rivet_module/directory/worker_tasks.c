@@ -1,56 +1,41 @@
-/* What is to be done about single workers: read, declare dead, sweep. */
-
-#include "directory/internal.h"
-
-
-#define NGX_RIVET_CHORES      48 /* at once, in one process */
-#define NGX_RIVET_CHORE_RETRY 1000
+#include "directory/worker_tasks.h"
+#include "directory/tables/tables.h"
 
 
-/* What the verdict on a lease rests on. */
-typedef struct {
-    ngx_rivet_etag_t etag;
-    ngx_msec_t       lease;
-} ngx_rivet_expiry_t;
+#define NGX_RIVET_TASKS      48 /* at once, in one process */
+#define NGX_RIVET_TASK_RETRY 1000
 
 
-void
-ngx_rivet_chores_add(ngx_rivet_directory_t *dir, ngx_rivet_slot_t *slot,
-                     ngx_rivet_chore_e chore)
-{
-    ngx_rivet_roster_t *roster = &dir->sh->roster;
-
-    slot->chore = chore;
-    roster->cursor =
-        ngx_min(roster->cursor, (ngx_uint_t) (slot - dir->sh->workers.slots));
-}
+static ngx_uint_t ngx_rivet_tasks_running;
 
 
-/* A chore that failed is set again by the next listing. */
+/* A task that failed is set again by the next listing. */
 
 static void
-ngx_rivet_chores_done(ngx_rivet_directory_t *dir, ngx_flag_t failed)
+ngx_rivet_tasks_done(ngx_rivet_directory_t *dir, ngx_flag_t failed)
 {
-    dir->chores--;
+    ngx_rivet_tasks_running--;
 
     if (failed) {
         ngx_rivet_directory_lock(dir);
-        ngx_rivet_roster_hasten(dir, NGX_RIVET_CHORE_RETRY);
+        ngx_rivet_workers_list_in(&dir->sh->workers, NGX_RIVET_TASK_RETRY);
         ngx_rivet_directory_unlock(dir);
     }
 
-    ngx_rivet_chores_run(dir);
+    ngx_rivet_tasks_run(dir);
 }
 
 
+/* "data" is a copy of the slot, from when its lease was found expired. */
+
 static ngx_int_t
-ngx_rivet_chores_expire(ngx_rivet_edit_t *edit)
+ngx_rivet_tasks_expire(ngx_rivet_edit_t *edit)
 {
-    ngx_rivet_expiry_t *expiry = edit->data;
-    ngx_str_t           etag = { expiry->etag.len, expiry->etag.data };
+    ngx_rivet_worker_slot_t *slot = edit->data;
+    ngx_str_t                etag = { slot->etag_len, slot->etag };
 
     if (!ngx_rivet_text_equal(&edit->etag, &etag)
-        || edit->worker.lease != expiry->lease
+        || edit->worker.lease != slot->lease.length
         || edit->worker.state == NGX_RIVET_DEAD)
     {
         return NGX_DONE;
@@ -64,7 +49,7 @@ ngx_rivet_chores_expire(ngx_rivet_edit_t *edit)
 
 
 static void
-ngx_rivet_chores_on_edit(ngx_rivet_edit_t *edit)
+ngx_rivet_tasks_on_edit(ngx_rivet_edit_t *edit)
 {
     ngx_rivet_directory_t *dir = edit->directory;
 
@@ -76,29 +61,28 @@ ngx_rivet_chores_on_edit(ngx_rivet_edit_t *edit)
                       &edit->id, edit->worker.lease);
     }
 
-    ngx_rivet_chores_done(dir, edit->result != NGX_RIVET_EDIT_OK
-                                   && edit->result != NGX_RIVET_EDIT_INVALID);
+    ngx_rivet_tasks_done(dir, edit->result != NGX_RIVET_EDIT_OK
+                                  && edit->result != NGX_RIVET_EDIT_INVALID);
 }
 
 
 static void
-ngx_rivet_chores_on_sweep(ngx_rivet_op_t *op)
+ngx_rivet_tasks_on_sweep(ngx_rivet_op_t *op)
 {
-    ngx_rivet_chores_done(op->data, 0);
+    ngx_rivet_tasks_done(op->data, 0);
 }
 
 
 static ngx_int_t
-ngx_rivet_chores_start(ngx_rivet_directory_t *dir, ngx_rivet_slot_t *slot)
+ngx_rivet_tasks_start(ngx_rivet_directory_t *dir, ngx_rivet_worker_slot_t *slot)
 {
-    ngx_str_t           id = ngx_rivet_name_text(&slot->info.id);
-    ngx_rivet_op_t     *op;
-    ngx_rivet_edit_t   *edit;
-    ngx_rivet_expiry_t *expiry;
+    ngx_str_t         id = ngx_rivet_name_text(&slot->info.id);
+    ngx_rivet_op_t   *op;
+    ngx_rivet_edit_t *edit;
 
-    if (slot->chore == NGX_RIVET_CHORE_SWEEP) {
+    if (slot->task == NGX_RIVET_TASK_SWEEP) {
         op = ngx_rivet_store_op(dir->store, NGX_RIVET_DELETE,
-                                ngx_rivet_chores_on_sweep, dir, "workers/%V",
+                                ngx_rivet_tasks_on_sweep, dir, "workers/%V",
                                 &id);
         if (op == NULL) {
             return NGX_ERROR;
@@ -114,20 +98,18 @@ ngx_rivet_chores_start(ngx_rivet_directory_t *dir, ngx_rivet_slot_t *slot)
         return NGX_ERROR;
     }
 
-    if (slot->chore == NGX_RIVET_CHORE_EXPIRE) {
-        expiry = ngx_palloc(edit->pool, sizeof(ngx_rivet_expiry_t));
-        if (expiry == NULL) {
+    if (slot->task == NGX_RIVET_TASK_EXPIRE) {
+        edit->data = ngx_palloc(edit->pool, sizeof(*slot));
+        if (edit->data == NULL) {
             ngx_rivet_edit_cancel(edit);
             return NGX_ERROR;
         }
 
-        *expiry = (ngx_rivet_expiry_t){ slot->etag, slot->lease.length };
-
-        edit->change = ngx_rivet_chores_expire;
-        edit->data = expiry;
+        ngx_memcpy(edit->data, slot, sizeof(*slot));
+        edit->change = ngx_rivet_tasks_expire;
     }
 
-    edit->handler = ngx_rivet_chores_on_edit;
+    edit->handler = ngx_rivet_tasks_on_edit;
 
     ngx_rivet_edit_start(edit);
 
@@ -135,33 +117,33 @@ ngx_rivet_chores_start(ngx_rivet_directory_t *dir, ngx_rivet_slot_t *slot)
 }
 
 
-/* Copies the next slot that has a chore, and takes that from it. */
+/* Copies the next slot that has a task, and takes that from it. */
 
 static ngx_flag_t
-ngx_rivet_chores_next(ngx_rivet_directory_t *dir, ngx_rivet_slot_t *copy)
+ngx_rivet_tasks_next(ngx_rivet_workers_t     *workers,
+                     ngx_rivet_worker_slot_t *copy)
 {
-    ngx_rivet_slot_t   *slot;
-    ngx_rivet_roster_t *roster = &dir->sh->roster;
+    ngx_rivet_worker_slot_t *slot;
 
-    while (roster->cursor < dir->sh->workers.top) {
-        slot = &dir->sh->workers.slots[roster->cursor++];
+    while (workers->cursor < workers->top) {
+        slot = &workers->slots[workers->cursor++];
 
-        if (slot->chore == NGX_RIVET_CHORE_NONE) {
+        if (slot->task == NGX_RIVET_TASK_NONE) {
             continue;
         }
 
         *copy = *slot;
-        slot->chore = NGX_RIVET_CHORE_NONE;
+        slot->task = NGX_RIVET_TASK_NONE;
 
-        /* the worker may have renewed since the verdict */
+        /* the worker may have renewed since its lease was checked */
 
-        if (copy->chore != NGX_RIVET_CHORE_EXPIRE || copy->lease.expired) {
+        if (copy->task != NGX_RIVET_TASK_EXPIRE || copy->lease.expired) {
             return 1;
         }
     }
 
-    if (roster->listed && dir->chores == 0) {
-        roster->complete = 1;
+    if (workers->listed && ngx_rivet_tasks_running == 0) {
+        workers->complete = 1;
     }
 
     return 0;
@@ -169,20 +151,20 @@ ngx_rivet_chores_next(ngx_rivet_directory_t *dir, ngx_rivet_slot_t *copy)
 
 
 void
-ngx_rivet_chores_run(ngx_rivet_directory_t *dir)
+ngx_rivet_tasks_run(ngx_rivet_directory_t *dir)
 {
-    ngx_flag_t       found;
-    ngx_rivet_slot_t slot;
+    ngx_flag_t              found;
+    ngx_rivet_worker_slot_t slot;
 
-    while (dir->chores < NGX_RIVET_CHORES && !ngx_exiting) {
+    while (ngx_rivet_tasks_running < NGX_RIVET_TASKS && !ngx_exiting) {
         ngx_rivet_directory_lock(dir);
-        found = ngx_rivet_chores_next(dir, &slot);
+        found = ngx_rivet_tasks_next(&dir->sh->workers, &slot);
         ngx_rivet_directory_unlock(dir);
 
-        if (!found || ngx_rivet_chores_start(dir, &slot) != NGX_OK) {
+        if (!found || ngx_rivet_tasks_start(dir, &slot) != NGX_OK) {
             return;
         }
 
-        dir->chores++;
+        ngx_rivet_tasks_running++;
     }
 }

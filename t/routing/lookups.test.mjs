@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import http from 'node:http';
 import { test } from 'node:test';
-import { inParallel, mutant, range, signal, sleep, until } from '../lib/index.mjs';
+import { inParallel, mutant, range, signal, sleep, until, withCrash, withMacros } from '../lib/index.mjs';
 import { broadcast, metric, routedLab, routedSite } from '../lib/routing.mjs';
 
 const misses = (gw) => metric(gw, 'rivet_lookups_total{result="miss"}');
@@ -36,7 +37,7 @@ test('a lookup that a purge overtakes does not install its answer', async (t) =>
 });
 
 test('that check fails on a build that installs it', async (t) => {
-  const module = await mutant('directory/lookup.c', '!flight->overtaken && ', '');
+  const module = await mutant('directory/fetch.c', '!slot->obsolete && ', '');
   assert.equal(await afterOvertaking(await routedLab(t, { module })), 'w1');
 });
 
@@ -63,9 +64,9 @@ for (const how of ['SIGKILL', 'SIGSTOP']) {
 }
 
 test("a process that dies with the directory's lock, half way through a change, leaves no wrong route", async (t) => {
-  const change = 'set->entries[way] = *entry;';
-  const module = await mutant('directory/routes.c', change, `${change} if (entry->generation == 13) raise(SIGKILL);`);
+  const module = await withCrash('directory/tables/routes.c', 'entry->generation == 13');
   const { lab, gw, w1, w2 } = await routedLab(t, { module, allow: [/exited on signal 9/] });
+  fs.writeFileSync(gw.path('die'), '');
   await gw.get('/gateway/a1/');
   const gaps = await metric(gw, 'rivet_gaps_total');
   await lab.actor('fatal', w1, { generation: 13 });
@@ -87,7 +88,7 @@ test('a reload that shortens "revalidate" holds for the routes that are known', 
 
 test('a purge that an old process applies during a reload reaches a zone of another size', async (t) => {
   // In this build an old process polls for as long as it has a client, not just for a moment.
-  const module = await mutant('broadcast/leader.c', '(leader & NGX_RIVET_CLAIM_EXITING) && !bus->exiting', '0');
+  const module = await withMacros('broadcast/leader.c', { NGX_RIVET_LEADER_HANDOVER: 0 });
   const { lab, gw, w2, proxy } = await routedLab(t, { module, processes: 1 });
   const socket = await gw.websocket('/gateway/a1/websocket/');
   await gw.reload(routedSite({ module, http: 'rivet_zone 1m;', via: proxy }));

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { certificate } from '../lib/certificate.mjs';
 import { nameServer } from '../lib/dns.mjs';
-import { createLab, mutant, until } from '../lib/index.mjs';
+import { createLab, until, withMacros } from '../lib/index.mjs';
 import { routedGateway, routedSite } from '../lib/routing.mjs';
 
 /** Registers a worker, and an actor of the same name on it. */
@@ -101,8 +101,8 @@ test('TLS to workers is verified, and two names at one address share no connecti
 });
 
 test('an address that the guard refuses is not connected to, by name either, unless it is allowed', async (t) => {
-  // A build that takes one loopback address for a link-local one.
-  const module = await mutant('directory/address.c', 'ipv4[0] == 0', 'ipv4[3] == 2');
+  // A build that takes the loopback addresses 127.0/16 for link-local ones.
+  const module = await withMacros('directory/address.c', { NGX_RIVET_LINK_LOCAL: '0x7f00' });
   const lab = await createLab(t);
   const worker = await lab.worker('guarded', { host: '127.0.0.2' });
   await lab.actor('guarded', worker);
@@ -116,6 +116,6 @@ test('an address that the guard refuses is not connected to, by name either, unl
   assert.match(gw.log, /"rivet_workers" does not allow it/);
   assert.equal(worker.connections, 0);
 
-  await gw.reload(routedSite({ http, workers: 'allow=127.0.0.2' }));
+  await gw.reload(routedSite({ module, http, workers: 'allow=127.0.0.2' }));
   assert.deepEqual(await statuses(), [200, 200]);
 });

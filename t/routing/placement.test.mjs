@@ -165,11 +165,21 @@ test('a store that fails for longer than the lease kills no healthy worker', { c
     const rule = proxy.rule(match, fault);
     blocked = true;
     await sleep(4000);
+    const renewals = () => Promise.all(['w1', 'w2'].map(async (id) => (await lab.bucket.json(`workers/${id}`)).renewal));
+    const before = await renewals();
+
+    // The workers come back later than the store. Listings of the first 400 ms, well within the grace period, show
+    // the old records; the next one waits for the renewals, however long they take.
+    const listing = { method: 'LIST', key: 'workers/' };
+    const back = performance.now();
+    const held = proxy.rule({ ...listing, when: ({ time }) => time > back + 400 }, { hold: 'request' });
     rule.release();
-    const listings = proxy.count({ method: 'LIST', key: 'workers/' });
-    await sleep(400);
+    await held.reached();
+    const listings = proxy.count(listing);
     blocked = false;
-    await until(() => proxy.count({ method: 'LIST', key: 'workers/' }) >= listings + 3);
+    await until(async () => (await renewals()).every((renewal, i) => renewal !== before[i]));
+    held.release();
+    await until(() => proxy.count(listing) >= listings + 2);
     assert.equal(proxy.count({ method: 'PUT', key: /^workers\// }), 0);
     assert.equal((await gw.get('/gateway/a1/')).json.worker, 'w1');
   })));

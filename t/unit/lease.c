@@ -1,4 +1,4 @@
-#include "directory/lease.h"
+#include "directory/tables/lease.h"
 #include "unit.h"
 
 
@@ -8,23 +8,23 @@ static ngx_msec_t
 expiry(ngx_msec_t start, ngx_msec_t length, ngx_msec_t steady,
        ngx_msec_t writable)
 {
-    ngx_msec_t           again;
-    ngx_rivet_lease_t    lease = { .length = length };
-    ngx_rivet_evidence_t evidence = { .listed = start,
-                                      .steady = start + steady,
-                                      .proof_sent = start - 1 };
+    ngx_msec_t                 again;
+    ngx_rivet_lease_t          lease = { .length = length };
+    ngx_rivet_lease_evidence_t evidence = { .listed = start,
+                                            .steady = start + steady,
+                                            .probe_sent = start - 1 };
 
     ngx_rivet_lease_renew(&lease, start);
 
     for (;;) {
-        switch (ngx_rivet_lease_judge(&lease, &evidence, &again)) {
+        switch (ngx_rivet_lease_check(&lease, &evidence, &again)) {
 
         case NGX_RIVET_LEASE_EXPIRED:
             return evidence.listed - start;
 
-        case NGX_RIVET_LEASE_NEEDS_PROOF:
+        case NGX_RIVET_LEASE_NEEDS_PROBE:
             if (evidence.listed - start >= writable) {
-                evidence.proof_sent = evidence.proof_done = evidence.listed;
+                evidence.probe_sent = evidence.probe_done = evidence.listed;
             }
 
             evidence.listed += 100;
@@ -64,25 +64,25 @@ TEST(nothing_expires_until_a_while_after_the_store_took_a_write)
 }
 
 
-TEST(a_renewal_voids_the_proof)
+TEST(a_renewal_voids_the_probe)
 {
-    ngx_msec_t           again;
-    ngx_rivet_lease_t    lease = { .length = 1000 };
-    ngx_rivet_evidence_t evidence = { 9000, 0, 1000, 1000 };
+    ngx_msec_t                 again;
+    ngx_rivet_lease_t          lease = { .length = 1000 };
+    ngx_rivet_lease_evidence_t evidence = { 9000, 0, 1000, 1000 };
 
-    CHECK_INT(ngx_rivet_lease_judge(&lease, &evidence, &again),
+    CHECK_INT(ngx_rivet_lease_check(&lease, &evidence, &again),
               NGX_RIVET_LEASE_EXPIRED);
 
     ngx_rivet_lease_renew(&lease, 5000);
 
-    CHECK_INT(ngx_rivet_lease_judge(&lease, &evidence, &again),
-              NGX_RIVET_LEASE_NEEDS_PROOF);
+    CHECK_INT(ngx_rivet_lease_check(&lease, &evidence, &again),
+              NGX_RIVET_LEASE_NEEDS_PROBE);
 
-    /* a new proof does not bring the old verdict back */
+    /* a new probe does not bring the old result back */
 
-    evidence.proof_sent = evidence.proof_done = 9000;
+    evidence.probe_sent = evidence.probe_done = 9000;
 
-    CHECK_INT(ngx_rivet_lease_judge(&lease, &evidence, &again),
+    CHECK_INT(ngx_rivet_lease_check(&lease, &evidence, &again),
               NGX_RIVET_LEASE_HOLDS);
-    CHECK(lease.has_proof && !lease.expired);
+    CHECK(lease.has_probe && !lease.expired);
 }

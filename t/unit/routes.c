@@ -1,4 +1,4 @@
-#include "directory/routes.h"
+#include "directory/tables/routes.h"
 #include "core/digest.h"
 #include "unit.h"
 
@@ -94,7 +94,7 @@ TEST(a_change_that_was_cut_short_is_never_read_and_clearing_mends_it)
 {
     ngx_rivet_route_entry_t e = entry(1), found;
 
-    init(pool, sizeof(ngx_rivet_set_t));
+    init(pool, sizeof(ngx_rivet_route_set_t));
 
     ngx_rivet_routes_put(&routes, &e);
     routes.sets[0].sequence++;
@@ -114,10 +114,10 @@ TEST(a_route_is_due_however_long_it_lay_unused)
     ngx_msec_t              days, now = ngx_current_msec, period = 300000;
     ngx_rivet_route_entry_t e = { .due = (uint32_t) (now + period) };
 
-    CHECK(!ngx_rivet_entry_is_due(&e, period));
+    CHECK(!ngx_rivet_route_is_due(&e, period));
 
     for (days = 0; days < 100; days++) {
         e.due = (uint32_t) (now - days * 24 * 60 * 60 * 1000);
-        CHECK(ngx_rivet_entry_is_due(&e, period));
+        CHECK(ngx_rivet_route_is_due(&e, period));
     }
 }

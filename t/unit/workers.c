@@ -1,14 +1,14 @@
-#include "directory/workers.h"
+#include "directory/tables/workers.h"
 #include "unit.h"
 
 
-static ngx_rivet_slot_t *
+static ngx_rivet_worker_slot_t *
 add(ngx_pool_t *pool, ngx_rivet_workers_t *workers, ngx_uint_t n)
 {
-    ngx_str_t          id = ngx_rivet_text_format(pool, "w%ui", n);
-    ngx_rivet_slot_t  *slot = ngx_rivet_workers_add(workers, &id);
-    ngx_rivet_worker_t record = { .address = ngx_string("h:1"),
-                                  .pool = ngx_string("p") };
+    ngx_str_t                id = ngx_rivet_text_format(pool, "w%ui", n);
+    ngx_rivet_worker_slot_t *slot = ngx_rivet_workers_add(workers, &id);
+    ngx_rivet_worker_t       record = { .address = ngx_string("h:1"),
+                                        .pool = ngx_string("p") };
 
     if (slot) {
         (void) ngx_rivet_workers_update(workers, slot, &record);
@@ -20,10 +20,10 @@ add(ngx_pool_t *pool, ngx_rivet_workers_t *workers, ngx_uint_t n)
 
 TEST(the_table_takes_10000_workers_and_a_reused_place_has_a_new_ref)
 {
-    ngx_uint_t             i;
-    ngx_rivet_slot_t      *slot;
-    ngx_rivet_worker_ref_t ref;
-    ngx_rivet_workers_t   *workers = ngx_pcalloc(pool, sizeof(*workers));
+    ngx_uint_t               i;
+    ngx_rivet_worker_slot_t *slot;
+    ngx_rivet_worker_ref_t   ref;
+    ngx_rivet_workers_t     *workers = ngx_pcalloc(pool, sizeof(*workers));
 
     for (i = 0; i < NGX_RIVET_WORKERS_MAX; i++) {
         CHECK(add(pool, workers, i) != NULL);
@@ -44,9 +44,9 @@ TEST(the_table_takes_10000_workers_and_a_reused_place_has_a_new_ref)
 
 TEST(repair_drops_only_the_worker_that_was_being_changed)
 {
-    ngx_rivet_workers_t *workers = ngx_pcalloc(pool, sizeof(*workers));
-    ngx_rivet_slot_t    *first = add(pool, workers, 0);
-    ngx_rivet_slot_t    *second = add(pool, workers, 1);
+    ngx_rivet_workers_t     *workers = ngx_pcalloc(pool, sizeof(*workers));
+    ngx_rivet_worker_slot_t *first = add(pool, workers, 0);
+    ngx_rivet_worker_slot_t *second = add(pool, workers, 1);
 
     workers->changing = 1;
     ngx_memset(workers->buckets, 0x7f, sizeof(workers->buckets));
@@ -61,10 +61,10 @@ TEST(repair_drops_only_the_worker_that_was_being_changed)
 
 TEST(placement_is_even_and_a_new_worker_takes_only_its_share)
 {
-    ngx_str_t            id;
-    ngx_uint_t           i, counts[11] = { 0 };
-    ngx_rivet_slot_t    *before, *after, *newcomer;
-    ngx_rivet_workers_t *workers = ngx_pcalloc(pool, sizeof(*workers));
+    ngx_str_t                id;
+    ngx_uint_t               i, counts[11] = { 0 };
+    ngx_rivet_worker_slot_t *before, *after, *newcomer;
+    ngx_rivet_workers_t     *workers = ngx_pcalloc(pool, sizeof(*workers));
 
     for (i = 0; i < 10; i++) {
         (void) add(pool, workers, i);
@@ -93,19 +93,19 @@ TEST(placement_is_even_and_a_new_worker_takes_only_its_share)
 }
 
 
-TEST(a_lease_that_turns_out_longer_is_not_ended_on_the_old_proof)
+TEST(a_lease_that_turns_out_longer_is_not_ended_on_the_old_probe)
 {
-    ngx_msec_t           again;
-    ngx_rivet_workers_t *workers = ngx_pcalloc(pool, sizeof(*workers));
-    ngx_rivet_slot_t    *slot = add(pool, workers, 0);
-    ngx_rivet_evidence_t evidence = { 12000, 0, 10000, 10000 };
-    ngx_rivet_worker_t   record = { .address = ngx_string("h:1"),
-                                    .pool = ngx_string("p"),
-                                    .lease = 10000 };
+    ngx_msec_t                 again;
+    ngx_rivet_workers_t       *workers = ngx_pcalloc(pool, sizeof(*workers));
+    ngx_rivet_worker_slot_t   *slot = add(pool, workers, 0);
+    ngx_rivet_lease_evidence_t evidence = { 12000, 0, 10000, 10000 };
+    ngx_rivet_worker_t         record = { .address = ngx_string("h:1"),
+                                          .pool = ngx_string("p"),
+                                          .lease = 10000 };
 
     (void) ngx_rivet_workers_update(workers, slot, &record);
 
-    CHECK_INT(ngx_rivet_lease_judge(&slot->lease, &evidence, &again),
+    CHECK_INT(ngx_rivet_lease_check(&slot->lease, &evidence, &again),
               NGX_RIVET_LEASE_EXPIRED);
 
     record.lease = 60000;
@@ -113,6 +113,6 @@ TEST(a_lease_that_turns_out_longer_is_not_ended_on_the_old_proof)
 
     (void) ngx_rivet_workers_update(workers, slot, &record);
 
-    CHECK_INT(ngx_rivet_lease_judge(&slot->lease, &evidence, &again),
-              NGX_RIVET_LEASE_NEEDS_PROOF);
+    CHECK_INT(ngx_rivet_lease_check(&slot->lease, &evidence, &again),
+              NGX_RIVET_LEASE_NEEDS_PROBE);
 }

@@ -10,7 +10,7 @@
 #include "directory/directory.h"
 
 
-#define NGX_RIVET_WAYS 48
+#define NGX_RIVET_ROUTE_WAYS 48
 
 
 typedef struct {
@@ -25,12 +25,13 @@ typedef struct {
     uint32_t sequence; /* odd during a change */
     uint32_t epoch;    /* the set is empty unless this is the table's */
     uint64_t used;     /* a bit for each entry that was read of late */
-    u_char   tags[NGX_RIVET_WAYS]; /* a byte of each fingerprint; 0 if free */
-    ngx_rivet_route_entry_t entries[NGX_RIVET_WAYS];
-} ngx_rivet_set_t;
+    u_char
+        tags[NGX_RIVET_ROUTE_WAYS]; /* a byte of each fingerprint; 0 if free */
+    ngx_rivet_route_entry_t entries[NGX_RIVET_ROUTE_WAYS];
+} ngx_rivet_route_set_t;
 
 typedef struct {
-    ngx_rivet_set_t             *sets;
+    ngx_rivet_route_set_t       *sets;
     ngx_uint_t                   nsets;
     uint32_t                     epoch;
     ngx_rivet_directory_stats_t *stats;
@@ -44,7 +45,7 @@ typedef struct {
  * A time that is more than "period" ahead has wrapped, or was set before a
  * reload. The extra second is for a process whose "now" is behind.
  */
-#define ngx_rivet_entry_is_due(entry, period)                                  \
+#define ngx_rivet_route_is_due(entry, period)                                  \
     ((uint32_t) ((entry)->due - ngx_current_msec - 1) >= (period) + 1000)
 
 

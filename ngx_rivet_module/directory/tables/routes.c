@@ -1,4 +1,5 @@
-#include "directory/routes.h"
+#include "directory/tables/routes.h"
+#include "core/zone.h"
 
 
 void
@@ -6,15 +7,15 @@ ngx_rivet_routes_init(ngx_rivet_routes_t *routes, void *memory, size_t size,
                       ngx_rivet_directory_stats_t *stats)
 {
     routes->sets = memory;
-    routes->nsets = size / sizeof(ngx_rivet_set_t);
+    routes->nsets = size / sizeof(ngx_rivet_route_set_t);
     routes->epoch = 1;
     routes->stats = stats;
 
-    stats->capacity = routes->nsets * NGX_RIVET_WAYS;
+    stats->capacity = routes->nsets * NGX_RIVET_ROUTE_WAYS;
 }
 
 
-static ngx_rivet_set_t *
+static ngx_rivet_route_set_t *
 ngx_rivet_routes_set(ngx_rivet_routes_t      *routes,
                      ngx_rivet_fingerprint_t *fingerprint)
 {
@@ -34,16 +35,16 @@ ngx_rivet_routes_tag(ngx_rivet_fingerprint_t *fingerprint)
 static ngx_uint_t
 ngx_rivet_routes_home(ngx_rivet_fingerprint_t *fingerprint)
 {
-    return ((fingerprint->word[1] >> 32) * NGX_RIVET_WAYS) >> 32;
+    return ((fingerprint->word[1] >> 32) * NGX_RIVET_ROUTE_WAYS) >> 32;
 }
 
 
 static ngx_int_t
-ngx_rivet_routes_find(ngx_rivet_routes_t *routes, ngx_rivet_set_t *set,
+ngx_rivet_routes_find(ngx_rivet_routes_t *routes, ngx_rivet_route_set_t *set,
                       ngx_rivet_fingerprint_t *fingerprint)
 {
     u_char  tag = ngx_rivet_routes_tag(fingerprint);
-    u_char *p, *last = set->tags + NGX_RIVET_WAYS;
+    u_char *p, *last = set->tags + NGX_RIVET_ROUTE_WAYS;
 
     if (set->epoch != routes->epoch) {
         return NGX_DECLINED;
@@ -66,10 +67,10 @@ ngx_rivet_routes_get(ngx_rivet_routes_t      *routes,
                      ngx_rivet_fingerprint_t *fingerprint,
                      ngx_rivet_route_entry_t *entry)
 {
-    uint32_t         sequence;
-    uint64_t         bit;
-    ngx_int_t        way;
-    ngx_rivet_set_t *set = ngx_rivet_routes_set(routes, fingerprint);
+    uint32_t               sequence;
+    uint64_t               bit;
+    ngx_int_t              way;
+    ngx_rivet_route_set_t *set = ngx_rivet_routes_set(routes, fingerprint);
 
     /* so that its cache miss overlaps that of the tags */
 
@@ -105,13 +106,13 @@ ngx_rivet_routes_get(ngx_rivet_routes_t      *routes,
 /* A free place, or else one that was not read since the set last filled up. */
 
 static ngx_uint_t
-ngx_rivet_routes_make_room(ngx_rivet_routes_t *routes, ngx_rivet_set_t *set,
-                           ngx_uint_t start)
+ngx_rivet_routes_make_room(ngx_rivet_routes_t    *routes,
+                           ngx_rivet_route_set_t *set, ngx_uint_t start)
 {
     ngx_uint_t i, way;
 
-    for (i = 0; i < NGX_RIVET_WAYS; i++) {
-        way = (start + i) % NGX_RIVET_WAYS;
+    for (i = 0; i < NGX_RIVET_ROUTE_WAYS; i++) {
+        way = (start + i) % NGX_RIVET_ROUTE_WAYS;
 
         if (set->tags[way] == 0) {
             routes->stats->routes++;
@@ -121,8 +122,8 @@ ngx_rivet_routes_make_room(ngx_rivet_routes_t *routes, ngx_rivet_set_t *set,
 
     routes->stats->evictions++;
 
-    for (i = 0; i < NGX_RIVET_WAYS; i++) {
-        way = (start + i) % NGX_RIVET_WAYS;
+    for (i = 0; i < NGX_RIVET_ROUTE_WAYS; i++) {
+        way = (start + i) % NGX_RIVET_ROUTE_WAYS;
 
         if (!(set->used & ((uint64_t) 1 << way))) {
             return way;
@@ -138,8 +139,9 @@ ngx_rivet_routes_make_room(ngx_rivet_routes_t *routes, ngx_rivet_set_t *set,
 void
 ngx_rivet_routes_put(ngx_rivet_routes_t *routes, ngx_rivet_route_entry_t *entry)
 {
-    ngx_int_t        way;
-    ngx_rivet_set_t *set = ngx_rivet_routes_set(routes, &entry->fingerprint);
+    ngx_int_t              way;
+    ngx_rivet_route_set_t *set =
+        ngx_rivet_routes_set(routes, &entry->fingerprint);
 
     way = ngx_rivet_routes_find(routes, set, &entry->fingerprint);
 
@@ -147,7 +149,7 @@ ngx_rivet_routes_put(ngx_rivet_routes_t *routes, ngx_rivet_route_entry_t *entry)
     __atomic_thread_fence(__ATOMIC_RELEASE);
 
     if (set->epoch != routes->epoch) {
-        ngx_memzero(set->tags, NGX_RIVET_WAYS);
+        ngx_memzero(set->tags, NGX_RIVET_ROUTE_WAYS);
         set->used = 0;
         set->epoch = routes->epoch;
     }
@@ -158,6 +160,7 @@ ngx_rivet_routes_put(ngx_rivet_routes_t *routes, ngx_rivet_route_entry_t *entry)
     }
 
     set->entries[way] = *entry;
+    ngx_rivet_crash_point();
     set->tags[way] = ngx_rivet_routes_tag(&entry->fingerprint);
 
     __atomic_store_n(&set->sequence, set->sequence + 1, __ATOMIC_RELEASE);
@@ -168,8 +171,8 @@ void
 ngx_rivet_routes_drop(ngx_rivet_routes_t      *routes,
                       ngx_rivet_fingerprint_t *fingerprint)
 {
-    ngx_int_t        way;
-    ngx_rivet_set_t *set = ngx_rivet_routes_set(routes, fingerprint);
+    ngx_int_t              way;
+    ngx_rivet_route_set_t *set = ngx_rivet_routes_set(routes, fingerprint);
 
     way = ngx_rivet_routes_find(routes, set, fingerprint);
 

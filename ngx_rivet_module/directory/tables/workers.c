@@ -1,4 +1,4 @@
-#include "directory/workers.h"
+#include "directory/tables/workers.h"
 
 
 #define ngx_rivet_workers_link(workers, slot)                                  \
@@ -16,7 +16,8 @@ ngx_rivet_workers_bucket(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 /* Puts the slot at the head of its bucket, or of the vacant ones. */
 
 static void
-ngx_rivet_workers_chain(ngx_rivet_workers_t *workers, ngx_rivet_slot_t *slot)
+ngx_rivet_workers_chain(ngx_rivet_workers_t     *workers,
+                        ngx_rivet_worker_slot_t *slot)
 {
     uint16_t *head;
     ngx_str_t id = ngx_rivet_name_text(&slot->info.id);
@@ -61,16 +62,17 @@ ngx_rivet_workers_hash(const ngx_str_t *name)
 }
 
 
-ngx_rivet_slot_t *
+ngx_rivet_worker_slot_t *
 ngx_rivet_workers_at(ngx_rivet_workers_t *workers, ngx_rivet_worker_ref_t ref)
 {
-    ngx_rivet_slot_t *slot = &workers->slots[ngx_rivet_worker_index(ref)];
+    ngx_rivet_worker_slot_t *slot =
+        &workers->slots[ngx_rivet_worker_index(ref)];
 
     return ref && slot->ref == ref ? slot : NULL;
 }
 
 
-ngx_rivet_slot_t *
+ngx_rivet_worker_slot_t *
 ngx_rivet_workers_find(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 {
     uint16_t link = *ngx_rivet_workers_seek(workers, id);
@@ -79,14 +81,13 @@ ngx_rivet_workers_find(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 }
 
 
-ngx_rivet_slot_t *
+ngx_rivet_worker_slot_t *
 ngx_rivet_workers_add(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 {
-    uint16_t          link = *ngx_rivet_workers_seek(workers, id);
-    ngx_rivet_slot_t *slot;
+    ngx_rivet_worker_slot_t *slot = ngx_rivet_workers_find(workers, id);
 
-    if (link) {
-        return &workers->slots[link - 1];
+    if (slot) {
+        return slot;
     }
 
     if (workers->vacant) {
@@ -105,10 +106,10 @@ ngx_rivet_workers_add(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 
     /* "uses" runs from 1 to the most that fits into a ref beside the index */
 
-    *slot = (ngx_rivet_slot_t){ .version = slot->version,
-                                .uses = slot->uses % 0x3ffff + 1,
-                                .taken = 1,
-                                .seed = ngx_rivet_workers_hash(id) };
+    *slot = (ngx_rivet_worker_slot_t){ .version = slot->version,
+                                       .uses = slot->uses % 0x3ffff + 1,
+                                       .taken = 1,
+                                       .seed = ngx_rivet_workers_hash(id) };
 
     ngx_rivet_name_set(&slot->info.id, id);
     ngx_rivet_workers_chain(workers, slot);
@@ -121,8 +122,9 @@ ngx_rivet_workers_add(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 
 
 ngx_flag_t
-ngx_rivet_workers_update(ngx_rivet_workers_t *workers, ngx_rivet_slot_t *slot,
-                         ngx_rivet_worker_t *record)
+ngx_rivet_workers_update(ngx_rivet_workers_t     *workers,
+                         ngx_rivet_worker_slot_t *slot,
+                         ngx_rivet_worker_t      *record)
 {
     ngx_rivet_worker_info_t *info = &slot->info;
     ngx_str_t                pool = ngx_rivet_name_text(&info->pool);
@@ -145,7 +147,7 @@ ngx_rivet_workers_update(ngx_rivet_workers_t *workers, ngx_rivet_slot_t *slot,
     info->state = record->state;
     info->lease = record->lease;
 
-    /* what was judged by another length does not count */
+    /* what was checked against another length does not count */
 
     if (slot->lease.length != record->lease) {
         slot->lease.length = record->lease;
@@ -165,9 +167,9 @@ ngx_rivet_workers_update(ngx_rivet_workers_t *workers, ngx_rivet_slot_t *slot,
 
 
 ngx_flag_t
-ngx_rivet_workers_see(ngx_rivet_slot_t *slot, const ngx_str_t *etag)
+ngx_rivet_workers_see(ngx_rivet_worker_slot_t *slot, const ngx_str_t *etag)
 {
-    ngx_str_t last = { slot->etag.len, slot->etag.data };
+    ngx_str_t last = { slot->etag_len, slot->etag };
 
     if (ngx_rivet_text_equal(&last, etag)) {
         return 0;
@@ -175,25 +177,26 @@ ngx_rivet_workers_see(ngx_rivet_slot_t *slot, const ngx_str_t *etag)
 
     ngx_rivet_lease_renew(&slot->lease, ngx_current_msec);
 
-    ngx_memcpy(slot->etag.data, etag->data, etag->len);
-    slot->etag.len = (u_char) etag->len;
+    ngx_memcpy(slot->etag, etag->data, etag->len);
+    slot->etag_len = (u_char) etag->len;
 
     return 1;
 }
 
 
 static void
-ngx_rivet_workers_vacate(ngx_rivet_slot_t *slot)
+ngx_rivet_workers_vacate(ngx_rivet_worker_slot_t *slot)
 {
     slot->ref = 0;
     slot->alive = 0;
     slot->taken = 0;
-    slot->chore = NGX_RIVET_CHORE_NONE;
+    slot->task = NGX_RIVET_TASK_NONE;
 }
 
 
 void
-ngx_rivet_workers_remove(ngx_rivet_workers_t *workers, ngx_rivet_slot_t *slot)
+ngx_rivet_workers_remove(ngx_rivet_workers_t     *workers,
+                         ngx_rivet_worker_slot_t *slot)
 {
     ngx_str_t id = ngx_rivet_name_text(&slot->info.id);
 
@@ -204,8 +207,52 @@ ngx_rivet_workers_remove(ngx_rivet_workers_t *workers, ngx_rivet_slot_t *slot)
 }
 
 
+void
+ngx_rivet_workers_list_in(ngx_rivet_workers_t *workers, ngx_msec_t delay)
+{
+    if (ngx_rivet_after(workers->due, ngx_current_msec + delay) > 0) {
+        workers->due = ngx_current_msec + delay;
+    }
+}
+
+
+void
+ngx_rivet_workers_set_task(ngx_rivet_workers_t     *workers,
+                           ngx_rivet_worker_slot_t *slot,
+                           ngx_rivet_worker_task_e  task)
+{
+    slot->task = task;
+    workers->cursor =
+        ngx_min(workers->cursor, (ngx_uint_t) (slot - workers->slots));
+}
+
+
+void
+ngx_rivet_workers_reread(ngx_rivet_workers_t     *workers,
+                         ngx_rivet_worker_slot_t *slot)
+{
+    slot->must_reread = ngx_rivet_workers_clock(workers);
+
+    ngx_rivet_workers_set_task(workers, slot, NGX_RIVET_TASK_READ);
+}
+
+
+void
+ngx_rivet_workers_reread_unlisted(ngx_rivet_workers_t *workers,
+                                  ngx_atomic_uint_t    clock)
+{
+    ngx_rivet_worker_slot_t *slot;
+
+    for (slot = workers->slots; slot < workers->slots + workers->top; slot++) {
+        if (slot->taken && slot->listed < clock) {
+            ngx_rivet_workers_reread(workers, slot);
+        }
+    }
+}
+
+
 static uint64_t
-ngx_rivet_workers_score(ngx_rivet_slot_t *slot, uint64_t actor)
+ngx_rivet_workers_score(ngx_rivet_worker_slot_t *slot, uint64_t actor)
 {
     uint64_t x = slot->seed ^ actor;
 
@@ -219,13 +266,13 @@ ngx_rivet_workers_score(ngx_rivet_slot_t *slot, uint64_t actor)
 }
 
 
-ngx_rivet_slot_t *
+ngx_rivet_worker_slot_t *
 ngx_rivet_workers_choose(ngx_rivet_workers_t *workers, const ngx_str_t *pool,
                          const ngx_str_t *actor)
 {
-    uint64_t          score, highest = 0, hash = ngx_rivet_workers_hash(actor);
-    ngx_str_t         name;
-    ngx_rivet_slot_t *slot, *best = NULL;
+    uint64_t  score, highest = 0, hash = ngx_rivet_workers_hash(actor);
+    ngx_str_t name;
+    ngx_rivet_worker_slot_t *slot, *best = NULL;
 
     for (slot = workers->slots; slot < workers->slots + workers->top; slot++) {
         if (!slot->alive || slot->broken) {
@@ -266,4 +313,7 @@ ngx_rivet_workers_repair(ngx_rivet_workers_t *workers)
     for (i = 0; i < workers->top; i++) {
         ngx_rivet_workers_chain(workers, &workers->slots[i]);
     }
+
+    ngx_rivet_workers_reread_all(workers);
+    ngx_rivet_workers_list_in(workers, 0);
 }

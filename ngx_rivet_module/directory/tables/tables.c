@@ -1,0 +1,254 @@
+#include "directory/tables/tables.h"
+#include "core/digest.h"
+#include "core/wakeup.h"
+
+
+#define NGX_RIVET_TABLES_SIZE                                                  \
+    ngx_align(sizeof(ngx_rivet_tables_t), NGX_CPU_CACHE_LINE)
+
+
+static ngx_int_t
+ngx_rivet_directory_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
+{
+    ngx_rivet_tables_t *sh = zone->block;
+
+    ngx_rivet_routes_init(&sh->routes, (u_char *) sh + NGX_RIVET_TABLES_SIZE,
+                          zone->size - NGX_RIVET_TABLES_SIZE, &sh->stats);
+
+    sh->reloaded = !ngx_is_init_cycle(ngx_cycle);
+    sh->fetches.second = ngx_current_msec;
+    sh->workers.due = ngx_current_msec;
+    sh->workers.answered = ngx_current_msec;
+    sh->workers.evidence.steady = ngx_current_msec;
+    sh->workers.evidence.probe_sent = ngx_current_msec - 1;
+
+    if (ngx_rivet_random_hex(sh->salt, sizeof(sh->salt)) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    return ngx_rivet_lock_init(&sh->lock, log);
+}
+
+
+ngx_rivet_directory_t *
+ngx_rivet_directory_create(ngx_conf_t *cf, ngx_rivet_directory_conf_t *conf,
+                           ngx_rivet_store_t *store, ngx_rivet_bus_t *bus)
+{
+    ngx_rivet_directory_t *dir;
+
+    dir = ngx_pcalloc(cf->pool, sizeof(ngx_rivet_directory_t));
+    if (dir == NULL) {
+        return NULL;
+    }
+
+    dir->conf = *conf;
+    dir->store = store;
+    dir->bus = bus;
+    dir->zone.size = NGX_RIVET_TABLES_SIZE + conf->size;
+    dir->zone.init = ngx_rivet_directory_init_zone;
+
+    if (ngx_rivet_zone_add(cf, &dir->zone, "directory",
+                           ngx_rivet_store_identity(store))
+        != NGX_OK)
+    {
+        return NULL;
+    }
+
+    return dir;
+}
+
+
+void
+ngx_rivet_directory_lock(ngx_rivet_directory_t *dir)
+{
+    ngx_rivet_tables_t *sh = dir->sh;
+
+    if (ngx_rivet_lock(&sh->lock) == NGX_OK) {
+        return;
+    }
+
+    ngx_rivet_routes_clear(&sh->routes);
+    ngx_memzero(sh->fetches.slots, sizeof(sh->fetches.slots));
+    ngx_rivet_workers_repair(&sh->workers);
+
+
+    (void) ngx_atomic_fetch_add(&ngx_rivet_bus_stats(dir->bus)->gaps, 1);
+
+    ngx_rivet_directory_changed(dir);
+}
+
+
+void
+ngx_rivet_directory_changed(ngx_rivet_directory_t *dir)
+{
+    (void) ngx_atomic_fetch_add(&dir->sh->changes, 1);
+
+    ngx_rivet_wakeup_all();
+}
+
+
+ngx_int_t
+ngx_rivet_directory_fingerprint(ngx_rivet_directory_t *dir, const ngx_str_t *id,
+                                ngx_rivet_fingerprint_t *fingerprint)
+{
+    u_char    digest[NGX_RIVET_DIGEST_LEN];
+    ngx_str_t parts[] = { { sizeof(dir->sh->salt), dir->sh->salt }, *id };
+
+    if (ngx_rivet_digest(digest, parts, 2) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    ngx_memcpy(fingerprint, digest, sizeof(ngx_rivet_fingerprint_t));
+
+    return NGX_OK;
+}
+
+
+void
+ngx_rivet_directory_forget(ngx_rivet_directory_t *dir, const ngx_str_t *id)
+{
+    ngx_rivet_fingerprint_t fingerprint;
+
+    ngx_rivet_directory_lock(dir);
+
+    if (id && ngx_rivet_directory_fingerprint(dir, id, &fingerprint) == NGX_OK)
+    {
+        ngx_rivet_routes_drop(&dir->sh->routes, &fingerprint);
+        ngx_rivet_fetches_invalidate(&dir->sh->fetches, &fingerprint);
+
+    } else {
+        ngx_rivet_routes_clear(&dir->sh->routes);
+    }
+
+    ngx_rivet_directory_unlock(dir);
+}
+
+
+void
+ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
+                               ngx_atomic_uint_t clock, ngx_str_t *etag,
+                               size_t size, ngx_rivet_worker_t *record)
+{
+    ngx_flag_t               changed = 0;
+    ngx_rivet_worker_slot_t *slot;
+    ngx_rivet_workers_t     *workers = &dir->sh->workers;
+
+    ngx_rivet_directory_lock(dir);
+
+    slot = etag ? ngx_rivet_workers_add(workers, id)
+                : ngx_rivet_workers_find(workers, id);
+
+    if (slot && clock > slot->read && etag) {
+        slot->read = clock;
+        slot->read_at = ngx_current_msec;
+        slot->size = (off_t) size;
+        slot->broken = record == NULL;
+
+        (void) ngx_rivet_workers_see(slot, etag);
+
+        changed = record && ngx_rivet_workers_update(workers, slot, record);
+
+        if (ngx_rivet_directory_watches(dir, slot)) {
+            ngx_rivet_workers_list_in(workers, NGX_RIVET_SYNC_WATCH);
+        }
+
+    } else if (slot && clock > slot->read && clock > slot->must_reread) {
+        changed = slot->ref != 0;
+        ngx_rivet_workers_remove(workers, slot);
+    }
+
+    ngx_rivet_directory_unlock(dir);
+
+    if (changed) {
+        ngx_rivet_directory_changed(dir);
+    }
+}
+
+
+ngx_rivet_directory_stats_t *
+ngx_rivet_directory_stats(ngx_rivet_directory_t *dir)
+{
+    return &dir->sh->stats;
+}
+
+
+ngx_atomic_uint_t
+ngx_rivet_directory_changes(ngx_rivet_directory_t *dir)
+{
+    return dir->sh->changes;
+}
+
+
+ngx_flag_t
+ngx_rivet_worker_is_alive(ngx_rivet_directory_t *dir,
+                          ngx_rivet_worker_ref_t ref)
+{
+    ngx_rivet_worker_slot_t *slot =
+        ngx_rivet_workers_at(&dir->sh->workers, ref);
+
+    return slot && slot->alive;
+}
+
+
+ngx_uint_t
+ngx_rivet_worker_version(ngx_rivet_directory_t *dir, ngx_rivet_worker_ref_t ref)
+{
+    ngx_rivet_worker_slot_t *slot =
+        ngx_rivet_workers_at(&dir->sh->workers, ref);
+
+    return slot ? slot->version : 0;
+}
+
+
+ngx_uint_t
+ngx_rivet_worker_copy(ngx_rivet_directory_t *dir, ngx_rivet_worker_ref_t ref,
+                      ngx_rivet_worker_info_t *info)
+{
+    ngx_uint_t version;
+
+    ngx_rivet_directory_lock(dir);
+
+    version = ngx_rivet_worker_version(dir, ref);
+
+    if (version) {
+        *info = dir->sh->workers.slots[ngx_rivet_worker_index(ref)].info;
+    }
+
+    ngx_rivet_directory_unlock(dir);
+
+    return version;
+}
+
+
+ngx_flag_t
+ngx_rivet_workers_are_full(ngx_rivet_directory_t *dir)
+{
+    return dir->sh->workers.top == NGX_RIVET_WORKERS_MAX
+           && dir->sh->workers.vacant == 0;
+}
+
+
+ngx_array_t *
+ngx_rivet_workers_list(ngx_rivet_directory_t *dir, ngx_pool_t *pool)
+{
+    ngx_uint_t               i, top = dir->sh->workers.top;
+    ngx_array_t             *list;
+    ngx_rivet_worker_info_t *infos;
+
+    list = ngx_array_create(pool, top + 1, sizeof(ngx_rivet_worker_info_t));
+    if (list == NULL) {
+        return NULL;
+    }
+
+    infos = list->elts;
+
+    for (i = 0; i < top; i++) {
+        if (ngx_rivet_worker_copy(dir, dir->sh->workers.slots[i].ref,
+                                  &infos[list->nelts]))
+        {
+            list->nelts++;
+        }
+    }
+
+    return list;
+}

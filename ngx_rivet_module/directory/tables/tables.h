@@ -1,0 +1,68 @@
+/* The directory's zone: its three tables, and the one lock over them. */
+
+#ifndef NGX_RIVET_TABLES_H
+#define NGX_RIVET_TABLES_H
+
+#include "core/zone.h"
+#include "directory/tables/fetches.h"
+#include "directory/tables/workers.h"
+
+
+typedef struct {
+    ngx_rivet_routes_t routes;
+    u_char             salt[16];
+
+    /* On other cache lines than the above, which every request reads. */
+    u_char padding[NGX_CPU_CACHE_LINE];
+
+    ngx_rivet_lock_t            lock;
+    ngx_atomic_t                changes;
+    ngx_rivet_directory_stats_t stats;
+    ngx_flag_t reloaded; /* broadcasts still go to the zone that it replaces */
+
+    ngx_rivet_fetches_t fetches;
+    ngx_rivet_workers_t workers;
+} ngx_rivet_tables_t;
+
+/* Constant once started. What a process changes is static in its own file. */
+struct ngx_rivet_directory_s {
+    ngx_rivet_zone_t           zone;
+    ngx_rivet_directory_conf_t conf;
+    ngx_rivet_store_t         *store;
+    ngx_rivet_bus_t           *bus;
+    ngx_rivet_tables_t        *sh;
+};
+
+
+#define ngx_rivet_directory_unlock(dir) ngx_rivet_unlock(&(dir)->sh->lock)
+
+/* With the lock: is it for this gateway to end the worker's lease? */
+#define ngx_rivet_directory_watches(dir, slot)                                 \
+    ((slot)->alive && !(slot)->broken && (slot)->lease.length                  \
+     && !ngx_rivet_store_is_readonly((dir)->store))
+
+
+/* Repairs the tables if the last holder died. The rest take it as needed. */
+void ngx_rivet_directory_lock(ngx_rivet_directory_t *dir);
+
+/* Tells every process that a route or a worker went or changed. */
+void ngx_rivet_directory_changed(ngx_rivet_directory_t *dir);
+
+ngx_int_t ngx_rivet_directory_fingerprint(ngx_rivet_directory_t   *dir,
+                                          const ngx_str_t         *id,
+                                          ngx_rivet_fingerprint_t *fingerprint);
+
+/* Drops the route and the fetch of an actor, or of all. It tells nobody. */
+void ngx_rivet_directory_forget(ngx_rivet_directory_t *dir,
+                                const ngx_str_t       *id);
+
+/*
+ * Takes in a worker's record, as of "clock". Without "etag" there is none;
+ * without "record" it is invalid.
+ */
+void ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir,
+                                    const ngx_str_t       *id,
+                                    ngx_atomic_uint_t clock, ngx_str_t *etag,
+                                    size_t size, ngx_rivet_worker_t *record);
+
+#endif
