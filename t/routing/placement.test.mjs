@@ -168,11 +168,11 @@ test('a store that fails for longer than the lease kills no healthy worker', { c
     const renewals = () => Promise.all(['w1', 'w2'].map(async (id) => (await lab.bucket.json(`workers/${id}`)).renewal));
     const before = await renewals();
 
-    // The workers come back later than the store. Listings of the first 400 ms, well within the grace period, show
+    // The workers come back later than the store. Listings of the first second, within the grace of 1.2 s, show
     // the old records; the next one waits for the renewals, however long they take.
     const listing = { method: 'LIST', key: 'workers/' };
     const back = performance.now();
-    const held = proxy.rule({ ...listing, when: ({ time }) => time > back + 400 }, { hold: 'request' });
+    const held = proxy.rule({ ...listing, when: ({ time }) => time > back + 1000 }, { hold: 'request' });
     rule.release();
     await held.reached();
     const listings = proxy.count(listing);
