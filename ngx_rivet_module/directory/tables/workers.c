@@ -84,10 +84,11 @@ ngx_rivet_workers_find(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 ngx_rivet_worker_slot_t *
 ngx_rivet_workers_add(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 {
-    ngx_rivet_worker_slot_t *slot = ngx_rivet_workers_find(workers, id);
+    uint16_t                 link = *ngx_rivet_workers_seek(workers, id);
+    ngx_rivet_worker_slot_t *slot;
 
-    if (slot) {
-        return slot;
+    if (link) {
+        return &workers->slots[link - 1];
     }
 
     if (workers->vacant) {
