@@ -9,14 +9,14 @@
 
 
 /* This process's, by slot. */
-static ngx_rivet_fetch_t *ngx_rivet_fetch_running[NGX_RIVET_FETCHES];
+static ngx_rivet_actor_fetch_t *ngx_rivet_fetch_running[NGX_RIVET_FETCHES];
 
 #define ngx_rivet_fetch_at(dir, slot)                                          \
     ngx_rivet_fetch_running[(slot) - (dir)->sh->fetches.slots]
 
 
 static ngx_int_t
-ngx_rivet_fetch_fail(ngx_rivet_fetch_t *fetch, ngx_rivet_answer_e answer,
+ngx_rivet_fetch_fail(ngx_rivet_actor_fetch_t *fetch, ngx_rivet_answer_e answer,
                      const char *fmt, ...)
 {
     va_list                   args;
@@ -37,7 +37,8 @@ ngx_rivet_fetch_fail(ngx_rivet_fetch_t *fetch, ngx_rivet_answer_e answer,
 /* With the lock. Returns what change() is to return. */
 
 static ngx_int_t
-ngx_rivet_fetch_assign(ngx_rivet_fetch_t *fetch, ngx_rivet_worker_slot_t *slot)
+ngx_rivet_fetch_assign(ngx_rivet_actor_fetch_t *fetch,
+                       ngx_rivet_worker_slot_t *slot)
 {
     ngx_str_t          id = ngx_rivet_name_text(&slot->info.id);
     ngx_rivet_actor_t *actor = &fetch->edit->actor;
@@ -56,7 +57,7 @@ ngx_rivet_fetch_assign(ngx_rivet_fetch_t *fetch, ngx_rivet_worker_slot_t *slot)
 /* "pool" is that of a dead owner, if it is known. */
 
 static ngx_int_t
-ngx_rivet_fetch_place(ngx_rivet_fetch_t *fetch, ngx_str_t pool)
+ngx_rivet_fetch_place(ngx_rivet_actor_fetch_t *fetch, ngx_str_t pool)
 {
     ngx_int_t                rc;
     ngx_rivet_edit_t        *edit = fetch->edit;
@@ -113,7 +114,7 @@ ngx_rivet_fetch_place(ngx_rivet_fetch_t *fetch, ngx_str_t pool)
 /* Goes by the table of workers; NGX_DECLINED if that will not do. */
 
 static ngx_int_t
-ngx_rivet_fetch_use_table(ngx_rivet_fetch_t *fetch)
+ngx_rivet_fetch_use_table(ngx_rivet_actor_fetch_t *fetch)
 {
     ngx_int_t                rc = NGX_DECLINED;
     ngx_rivet_name_t         pool = { 0 };
@@ -142,7 +143,8 @@ ngx_rivet_fetch_use_table(ngx_rivet_fetch_t *fetch)
 
 
 static ngx_int_t
-ngx_rivet_fetch_use_worker(ngx_rivet_fetch_t *fetch, ngx_rivet_edit_t *worker)
+ngx_rivet_fetch_use_worker(ngx_rivet_actor_fetch_t *fetch,
+                           ngx_rivet_edit_t        *worker)
 {
     ngx_int_t  rc;
     ngx_flag_t read = worker->result == NGX_RIVET_EDIT_OK;
@@ -175,7 +177,7 @@ ngx_rivet_fetch_use_worker(ngx_rivet_fetch_t *fetch, ngx_rivet_edit_t *worker)
 static void
 ngx_rivet_fetch_on_worker(ngx_rivet_edit_t *worker)
 {
-    ngx_rivet_fetch_t *fetch = worker->data;
+    ngx_rivet_actor_fetch_t *fetch = worker->data;
 
     ngx_rivet_edit_resume(fetch->edit,
                           ngx_rivet_fetch_use_worker(fetch, worker));
@@ -185,9 +187,9 @@ ngx_rivet_fetch_on_worker(ngx_rivet_edit_t *worker)
 static ngx_int_t
 ngx_rivet_fetch_on_actor(ngx_rivet_edit_t *edit)
 {
-    ngx_int_t          rc;
-    ngx_rivet_edit_t  *worker;
-    ngx_rivet_fetch_t *fetch = edit->data;
+    ngx_int_t                rc;
+    ngx_rivet_edit_t        *worker;
+    ngx_rivet_actor_fetch_t *fetch = edit->data;
 
     edit->quiet = 1;
     fetch->creating = !edit->exists || edit->actor.destroyed;
@@ -262,10 +264,10 @@ ngx_rivet_fetch_install(ngx_rivet_directory_t  *dir,
 static void
 ngx_rivet_fetch_end(ngx_rivet_edit_t *edit)
 {
-    ngx_flag_t              watched = 0, changed = 0;
-    ngx_rivet_fetch_t      *fetch = edit->data;
-    ngx_rivet_fetch_slot_t *slot = fetch->slot;
-    ngx_rivet_directory_t  *dir = edit->directory;
+    ngx_flag_t               watched = 0, changed = 0;
+    ngx_rivet_actor_fetch_t *fetch = edit->data;
+    ngx_rivet_fetch_slot_t  *slot = fetch->slot;
+    ngx_rivet_directory_t   *dir = edit->directory;
 
     if (edit->result != NGX_RIVET_EDIT_OK) {
         (void) ngx_rivet_fetch_fail(fetch, NGX_RIVET_UNAVAILABLE, "%V",
@@ -334,13 +336,13 @@ ngx_rivet_fetch_copy_spec(ngx_pool_t *pool, ngx_rivet_spec_t *to,
 }
 
 
-ngx_rivet_fetch_t *
-ngx_rivet_fetch_create(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
-                       ngx_rivet_fetch_options_t options)
+ngx_rivet_actor_fetch_t *
+ngx_rivet_fetch_prepare(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
+                        ngx_rivet_fetch_options_t options)
 {
-    ngx_rivet_edit_t       *edit;
-    ngx_rivet_fetch_t      *fetch;
-    ngx_rivet_fetch_slot_t *slot;
+    ngx_rivet_edit_t        *edit;
+    ngx_rivet_actor_fetch_t *fetch;
+    ngx_rivet_fetch_slot_t  *slot;
 
     slot = ngx_rivet_fetches_start(&dir->sh->fetches, &lookup->fingerprint,
                                    dir->sh->routes.epoch);
@@ -349,7 +351,8 @@ ngx_rivet_fetch_create(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
     }
 
     edit = ngx_rivet_edit_actor(dir, &lookup->id);
-    fetch = edit ? ngx_pcalloc(edit->pool, sizeof(ngx_rivet_fetch_t)) : NULL;
+    fetch =
+        edit ? ngx_pcalloc(edit->pool, sizeof(ngx_rivet_actor_fetch_t)) : NULL;
 
     if (fetch == NULL
         || (options.create
@@ -384,10 +387,10 @@ ngx_rivet_fetch_create(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
 }
 
 
-ngx_rivet_fetch_t *
+ngx_rivet_actor_fetch_t *
 ngx_rivet_fetch_local(ngx_rivet_directory_t *dir, ngx_rivet_fetch_slot_t *slot)
 {
-    ngx_rivet_fetch_t *fetch = ngx_rivet_fetch_at(dir, slot);
+    ngx_rivet_actor_fetch_t *fetch = ngx_rivet_fetch_at(dir, slot);
 
     return fetch && fetch->serial == slot->serial ? fetch : NULL;
 }
@@ -396,8 +399,8 @@ ngx_rivet_fetch_local(ngx_rivet_directory_t *dir, ngx_rivet_fetch_slot_t *slot)
 void
 ngx_rivet_fetch_heartbeat(void)
 {
-    ngx_uint_t         i;
-    ngx_rivet_fetch_t *fetch;
+    ngx_uint_t               i;
+    ngx_rivet_actor_fetch_t *fetch;
 
     for (i = 0; i < NGX_RIVET_FETCHES; i++) {
         fetch = ngx_rivet_fetch_running[i];

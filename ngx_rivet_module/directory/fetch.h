@@ -7,11 +7,11 @@
 #include "directory/tables/tables.h"
 
 
-typedef struct ngx_rivet_fetch_s ngx_rivet_fetch_t;
+typedef struct ngx_rivet_actor_fetch_s ngx_rivet_actor_fetch_t;
 
-struct ngx_rivet_fetch_s {
+struct ngx_rivet_actor_fetch_s {
     /* The caller's. The handler runs once the tables have the result. */
-    void (*handler)(ngx_rivet_fetch_t *fetch);
+    void (*handler)(ngx_rivet_actor_fetch_t *fetch);
     ngx_queue_t waiters;
 
     ngx_rivet_edit_t       *edit; /* whose pool this is in */
@@ -24,13 +24,13 @@ struct ngx_rivet_fetch_s {
 
 
 /* With the lock; start its edit without. NULL if there is no room. */
-ngx_rivet_fetch_t *ngx_rivet_fetch_create(ngx_rivet_directory_t    *dir,
-                                          ngx_rivet_lookup_t       *lookup,
-                                          ngx_rivet_fetch_options_t options);
+ngx_rivet_actor_fetch_t *ngx_rivet_fetch_prepare(
+    ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
+    ngx_rivet_fetch_options_t options);
 
 /* The slot's fetch, if it is running in this process. */
-ngx_rivet_fetch_t *ngx_rivet_fetch_local(ngx_rivet_directory_t  *dir,
-                                         ngx_rivet_fetch_slot_t *slot);
+ngx_rivet_actor_fetch_t *ngx_rivet_fetch_local(ngx_rivet_directory_t  *dir,
+                                               ngx_rivet_fetch_slot_t *slot);
 
 /* Shows other processes that this one's fetches are not abandoned. */
 void ngx_rivet_fetch_heartbeat(void);

@@ -18,7 +18,7 @@ static struct {
 } ngx_rivet_lookups;
 
 
-static void ngx_rivet_lookup_on_fetch(ngx_rivet_fetch_t *fetch);
+static void ngx_rivet_lookup_on_fetch(ngx_rivet_actor_fetch_t *fetch);
 
 
 /* Takes a route that leads to a live worker and is not the one that failed. */
@@ -103,7 +103,7 @@ static void
 ngx_rivet_lookup_wait(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
                       ngx_rivet_fetch_slot_t *slot)
 {
-    ngx_rivet_fetch_t *fetch = ngx_rivet_fetch_local(dir, slot);
+    ngx_rivet_actor_fetch_t *fetch = ngx_rivet_fetch_local(dir, slot);
 
     lookup->waiting = 1;
     lookup->slot = slot - dir->sh->fetches.slots;
@@ -123,7 +123,7 @@ ngx_rivet_lookup_wait(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
 
 static ngx_int_t
 ngx_rivet_lookup_share(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
-                       ngx_rivet_fetch_t **fetch)
+                       ngx_rivet_actor_fetch_t **fetch)
 {
     ngx_flag_t              known;
     ngx_rivet_route_entry_t entry;
@@ -163,7 +163,7 @@ ngx_rivet_lookup_share(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
             "too many lookups of unknown actors, see \"rivet_lookups\"");
     }
 
-    *fetch = ngx_rivet_fetch_create(
+    *fetch = ngx_rivet_fetch_prepare(
         dir, lookup,
         (ngx_rivet_fetch_options_t){ .create = lookup->create != NULL,
                                      .place = !lookup->passive,
@@ -183,8 +183,8 @@ ngx_rivet_lookup_share(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
 static ngx_int_t
 ngx_rivet_lookup_miss(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup)
 {
-    ngx_int_t          rc;
-    ngx_rivet_fetch_t *fetch = NULL;
+    ngx_int_t                rc;
+    ngx_rivet_actor_fetch_t *fetch = NULL;
 
     lookup->starter = 0;
 
@@ -202,7 +202,7 @@ ngx_rivet_lookup_miss(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup)
 
 
 static void
-ngx_rivet_lookup_on_revalidated(ngx_rivet_fetch_t *fetch)
+ngx_rivet_lookup_on_revalidated(ngx_rivet_actor_fetch_t *fetch)
 {
     ngx_rivet_lookups.revalidations--;
 
@@ -214,10 +214,10 @@ static void
 ngx_rivet_lookup_revalidate(ngx_rivet_directory_t *dir,
                             ngx_rivet_lookup_t    *lookup)
 {
-    ngx_rivet_route_entry_t entry;
-    ngx_rivet_tables_t     *sh = dir->sh;
-    ngx_rivet_fetch_slot_t *slot;
-    ngx_rivet_fetch_t      *fetch = NULL;
+    ngx_rivet_route_entry_t  entry;
+    ngx_rivet_tables_t      *sh = dir->sh;
+    ngx_rivet_fetch_slot_t  *slot;
+    ngx_rivet_actor_fetch_t *fetch = NULL;
 
     if (ngx_rivet_lookups.revalidations >= NGX_RIVET_REVALIDATIONS) {
         return;
@@ -239,8 +239,8 @@ ngx_rivet_lookup_revalidate(ngx_rivet_directory_t *dir,
 
         ngx_rivet_routes_put(&sh->routes, &entry);
 
-        fetch = ngx_rivet_fetch_create(dir, lookup,
-                                       (ngx_rivet_fetch_options_t){ 0 });
+        fetch = ngx_rivet_fetch_prepare(dir, lookup,
+                                        (ngx_rivet_fetch_options_t){ 0 });
     }
 
     ngx_rivet_directory_unlock(dir);
@@ -344,7 +344,7 @@ ngx_rivet_lookup_finish(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
 
 
 static void
-ngx_rivet_lookup_on_fetch(ngx_rivet_fetch_t *fetch)
+ngx_rivet_lookup_on_fetch(ngx_rivet_actor_fetch_t *fetch)
 {
     ngx_rivet_lookup_t *lookup;
 
