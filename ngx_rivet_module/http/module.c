@@ -1,164 +1,12 @@
-/* The main module: its directives, and each process's start and end. */
+/* The main module: its configuration, and each process's start and end. */
 
 #include "core/wakeup.h"
-#include "core/conf.h"
-#include "http/hooks/intercept.h"
-#include "http/reply.h"
+#include "http/client/client.h"
+#include "http/handler.h"
+#include "http/hooks/logs.h"
+#include "http/hooks/upstream.h"
+#include "http/mask.h"
 #include "http/proxy/proxy.h"
-#include "http/proxy/attempt.h"
-
-
-#define NGX_HTTP_RIVET_ZONE_MIN (16 * 1024)
-
-/* The most that a route's 32-bit time can tell. */
-#define NGX_HTTP_RIVET_REVALIDATE_MAX (7 * 24 * 60 * 60 * 1000)
-
-
-static char *
-ngx_http_rivet_store(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_http_rivet_main_conf_t *rmcf = conf;
-
-    if (rmcf->store) {
-        return "is duplicate";
-    }
-
-    rmcf->store = ngx_rivet_store_create(cf);
-
-    return rmcf->store ? NGX_CONF_OK : NGX_CONF_ERROR;
-}
-
-
-static char *
-ngx_http_rivet_node(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    return ngx_rivet_bus_set_node(cf,
-                                  ((ngx_http_rivet_main_conf_t *) conf)->bus);
-}
-
-
-static char *
-ngx_http_rivet_broadcast(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    return ngx_rivet_bus_set_timing(cf,
-                                    ((ngx_http_rivet_main_conf_t *) conf)->bus);
-}
-
-
-static char *
-ngx_http_rivet_zone(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ssize_t                     size;
-    ngx_str_t                  *args = cf->args->elts;
-    ngx_http_rivet_main_conf_t *rmcf = conf;
-
-    if (rmcf->directory_conf.size) {
-        return "is duplicate";
-    }
-
-    size = ngx_parse_size(&args[1]);
-
-    if (size < NGX_HTTP_RIVET_ZONE_MIN) {
-        return "expects a size of at least 16k";
-    }
-
-    rmcf->directory_conf.size = (size_t) size;
-
-    return NGX_CONF_OK;
-}
-
-
-static char *
-ngx_http_rivet_lookups(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    static const ngx_rivet_param_t params[] = {
-        { "revalidate=", ngx_rivet_conf_time,
-          offsetof(ngx_rivet_directory_conf_t, revalidate),
-          "a time, such as 5m" },
-        { "unknown=", ngx_rivet_conf_number,
-          offsetof(ngx_rivet_directory_conf_t, unknown), "a number" },
-        { NULL, NULL, 0, NULL }
-    };
-
-    ngx_rivet_directory_conf_t *dcf;
-
-    dcf = &((ngx_http_rivet_main_conf_t *) conf)->directory_conf;
-
-    if (ngx_rivet_conf_params(cf, 1, params, dcf) != NGX_CONF_OK) {
-        return NGX_CONF_ERROR;
-    }
-
-    if (dcf->revalidate > NGX_HTTP_RIVET_REVALIDATE_MAX) {
-        return "expects \"revalidate\" to be at most 7d";
-    }
-
-    return dcf->unknown ? NGX_CONF_OK : "expects \"unknown\" to be at least 1";
-}
-
-
-static char *
-ngx_http_rivet_route(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_str_t                       *args = cf->args->elts, value;
-    ngx_http_rivet_loc_conf_t       *rlcf = conf;
-    ngx_http_compile_complex_value_t ccv = { .cf = cf, .value = &value };
-
-    if (rlcf->route != NGX_CONF_UNSET) {
-        return "is duplicate";
-    }
-
-    rlcf->route = !ngx_rivet_text_is(&args[1], "off");
-
-    if (!rlcf->route || ngx_rivet_text_is(&args[1], "on")) {
-        return NGX_CONF_OK;
-    }
-
-    if (!ngx_rivet_text_after(&args[1], "actor=", &value) || value.len == 0) {
-        return "expects \"on\", \"off\" or \"actor=VALUE\"";
-    }
-
-    rlcf->actor = ngx_palloc(cf->pool, sizeof(ngx_http_complex_value_t));
-    ccv.complex_value = rlcf->actor;
-
-    if (rlcf->actor == NULL || ngx_http_compile_complex_value(&ccv) != NGX_OK) {
-        return NGX_CONF_ERROR;
-    }
-
-    return NGX_CONF_OK;
-}
-
-
-static ngx_command_t ngx_http_rivet_commands[] = {
-
-    { ngx_string("rivet_store"), NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE,
-      ngx_http_rivet_store, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_node"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
-      ngx_http_rivet_node, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_broadcast"), NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE,
-      ngx_http_rivet_broadcast, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_zone"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
-      ngx_http_rivet_zone, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_lookups"), NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE,
-      ngx_http_rivet_lookups, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_workers"), NGX_HTTP_UPS_CONF | NGX_CONF_ANY,
-      ngx_http_rivet_workers, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_route"), NGX_HTTP_LOC_CONF | NGX_CONF_TAKE1,
-      ngx_http_rivet_route, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_timeout"),
-      NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF
-          | NGX_CONF_TAKE1,
-      ngx_conf_set_msec_slot, NGX_HTTP_LOC_CONF_OFFSET,
-      offsetof(ngx_http_rivet_loc_conf_t, timeout), NULL },
-
-    ngx_null_command
-};
 
 
 static void *
@@ -170,6 +18,9 @@ ngx_http_rivet_create_main_conf(ngx_conf_t *cf)
 
     if (rmcf == NULL
         || ngx_array_init(&rmcf->upstreams, cf->pool, 1, sizeof(void *))
+               != NGX_OK
+        || ngx_array_init(&rmcf->levels, cf->pool, 8,
+                          sizeof(ngx_http_conf_ctx_t))
                != NGX_OK)
     {
         return NULL;
@@ -219,22 +70,59 @@ ngx_http_rivet_create_loc_conf(ngx_conf_t *cf)
 
     rlcf->route = NGX_CONF_UNSET;
     rlcf->timeout = NGX_CONF_UNSET_MSEC;
+    rlcf->create = NGX_CONF_UNSET;
+    rlcf->destroy = NGX_CONF_UNSET;
 
     return rlcf;
+}
+
+
+/* Puts the module's content handler in the place of "proxy_pass". */
+static ngx_int_t
+ngx_http_rivet_wrap_proxy(ngx_conf_t *cf, ngx_http_rivet_loc_conf_t *prev,
+                          ngx_http_rivet_loc_conf_t *conf, ngx_str_t *location)
+{
+    ngx_http_rivet_main_conf_t *rmcf;
+
+    rmcf = ngx_http_rivet_require_store(cf, "rivet_route");
+    if (rmcf == NULL) {
+        return NGX_ERROR;
+    }
+
+    conf->proxy = ngx_http_rivet_wrap_handler(
+        cf, ngx_http_rivet_content_handler, prev->proxy);
+
+    if (conf->proxy == NULL || rmcf->upstreams.nelts == 0) {
+        ngx_log_error(
+            NGX_LOG_EMERG, cf->log, 0,
+            "\"rivet_route\" in location \"%V\" needs a \"proxy_pass\" "
+            "to an upstream with \"rivet_workers\"",
+            location);
+        return NGX_ERROR;
+    }
+
+    return NGX_OK;
 }
 
 
 static char *
 ngx_http_rivet_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 {
-    ngx_http_core_loc_conf_t   *clcf;
-    ngx_http_rivet_loc_conf_t  *prev = parent, *conf = child;
-    ngx_http_rivet_main_conf_t *rmcf;
+    ngx_http_conf_ctx_t       *level;
+    ngx_http_core_loc_conf_t  *clcf;
+    ngx_http_rivet_loc_conf_t *prev = parent, *conf = child;
+
+    level = ngx_array_push(
+        &ngx_http_rivet_main_conf((ngx_http_conf_ctx_t *) cf->ctx)->levels);
+    if (level == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    *level = *(ngx_http_conf_ctx_t *) cf->ctx;
 
     ngx_conf_merge_msec_value(conf->timeout, prev->timeout, 15000);
 
     /* like "proxy_pass", it holds in "if" and "limit_except" but no deeper */
-
     clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
 
     if (conf->route == NGX_CONF_UNSET) {
@@ -242,28 +130,45 @@ ngx_http_rivet_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
         conf->actor = conf->route ? prev->actor : NULL;
     }
 
-    if (!conf->route) {
-        return NGX_CONF_OK;
-    }
-
-    rmcf = ngx_http_rivet_require_store(cf, "rivet_route");
-    if (rmcf == NULL) {
+    if (conf->route
+        && ngx_http_rivet_wrap_proxy(cf, prev, conf, &clcf->name) != NGX_OK)
+    {
         return NGX_CONF_ERROR;
     }
 
-    conf->proxy = ngx_http_rivet_wrap_handler(cf, ngx_http_rivet_route_handler,
-                                              prev->proxy);
+    return ngx_http_rivet_client_merge(cf, prev, conf);
+}
 
-    if (conf->proxy == NULL || rmcf->upstreams.nelts == 0) {
-        ngx_log_error(
-            NGX_LOG_EMERG, cf->log, 0,
-            "\"rivet_route\" in location \"%V\" needs a \"proxy_pass\" "
-            "to an upstream with \"rivet_workers\"",
-            &clcf->name);
-        return NGX_CONF_ERROR;
+
+static ngx_int_t
+ngx_http_rivet_init(ngx_conf_t *cf)
+{
+    ngx_uint_t                  i;
+    ngx_http_conf_ctx_t        *levels;
+    ngx_http_rivet_main_conf_t *rmcf;
+
+    rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_rivet_module);
+    levels = rmcf->levels.elts;
+
+    for (i = 0; i < rmcf->levels.nelts; i++) {
+        if (ngx_http_rivet_find_fallback(cf, &levels[i]) != NGX_OK) {
+            return NGX_ERROR;
+        }
     }
 
-    return NGX_CONF_OK;
+    ngx_http_rivet_add_response_filter();
+    ngx_http_rivet_add_body_filter();
+
+    if (ngx_http_rivet_balancer_check(cf) != NGX_OK
+        || ngx_http_rivet_add_first_handler(cf, NGX_HTTP_PREACCESS_PHASE,
+                                            ngx_http_rivet_preaccess_handler)
+               != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
+    return ngx_http_rivet_around_access_logs(cf, ngx_http_rivet_mask_request,
+                                             ngx_http_rivet_mask_restore);
 }
 
 
@@ -285,52 +190,11 @@ ngx_http_rivet_require_store(ngx_conf_t *cf, const char *directive)
 }
 
 
-static ngx_int_t
-ngx_http_rivet_connection_variable(ngx_http_request_t        *r,
-                                   ngx_http_variable_value_t *v, uintptr_t data)
-{
-    static ngx_http_variable_value_t upgrade = ngx_http_variable("upgrade");
-
-    /* through an "h2c" tunnel, a client could send the worker any header */
-
-    *v = ngx_http_rivet_asks_for_websocket(r) ? upgrade
-                                              : ngx_http_variable_null_value;
-
-    return NGX_OK;
-}
-
-
-static ngx_int_t
-ngx_http_rivet_add_variables(ngx_conf_t *cf)
-{
-    static ngx_str_t name = ngx_string("rivet_connection");
-
-    ngx_http_variable_t *var = ngx_http_add_variable(cf, &name, 0);
-
-    if (var == NULL) {
-        return NGX_ERROR;
-    }
-
-    var->get_handler = ngx_http_rivet_connection_variable;
-
-    return NGX_OK;
-}
-
-
-static ngx_http_rivet_main_conf_t *
-ngx_http_rivet_configured(ngx_cycle_t *cycle)
-{
-    ngx_http_rivet_main_conf_t *rmcf;
-
-    rmcf = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_rivet_module);
-
-    return rmcf && rmcf->store ? rmcf : NULL;
-}
-
-
 ngx_http_rivet_main_conf_t *
 ngx_http_rivet_gateway(ngx_cycle_t *cycle)
 {
+    ngx_http_rivet_main_conf_t *rmcf;
+
     /* the cache manager and loader are started like the others */
 
     if (ngx_process != NGX_PROCESS_WORKER && ngx_process != NGX_PROCESS_SINGLE)
@@ -338,15 +202,28 @@ ngx_http_rivet_gateway(ngx_cycle_t *cycle)
         return NULL;
     }
 
-    return ngx_http_rivet_configured(cycle);
+    rmcf = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_rivet_module);
+
+    return rmcf && rmcf->store ? rmcf : NULL;
 }
 
 
 static ngx_int_t
 ngx_http_rivet_init_module(ngx_cycle_t *cycle)
 {
-    return ngx_http_rivet_configured(cycle) ? ngx_rivet_wakeup_create(cycle->log)
-                                            : NGX_OK;
+    ngx_http_rivet_main_conf_t *rmcf;
+
+    rmcf = ngx_http_cycle_get_module_main_conf(cycle, ngx_http_rivet_module);
+    if (rmcf == NULL) {
+        return NGX_OK;
+    }
+
+    if (rmcf->store && ngx_rivet_wakeup_create(cycle->log) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    return ngx_http_rivet_edit_error_logs(cycle, &rmcf->levels,
+                                          ngx_http_rivet_mask_line);
 }
 
 
@@ -369,7 +246,7 @@ ngx_http_rivet_init_process(ngx_cycle_t *cycle)
 
     ngx_http_rivet_watch_start(rmcf->directory);
 
-    return NGX_OK;
+    return ngx_http_rivet_parse_init_process(cycle);
 }
 
 
@@ -387,8 +264,8 @@ ngx_http_rivet_exit_process(ngx_cycle_t *cycle)
 
 
 static ngx_http_module_t ngx_http_rivet_module_ctx = {
-    .preconfiguration = ngx_http_rivet_add_variables,
-    .postconfiguration = ngx_http_rivet_balancer_check,
+    .preconfiguration = ngx_http_rivet_variables_add,
+    .postconfiguration = ngx_http_rivet_init,
     .create_main_conf = ngx_http_rivet_create_main_conf,
     .init_main_conf = ngx_http_rivet_init_main_conf,
     .create_loc_conf = ngx_http_rivet_create_loc_conf,

@@ -1,17 +1,10 @@
-/* What the HTTP side shares: the gateway, and a request on its way. */
+/* The configuration of the main module, which routes requests to actors. */
 
 #ifndef NGX_HTTP_RIVET_MODULE_H
 #define NGX_HTTP_RIVET_MODULE_H
 
-#include <ngx_config.h>
-#include <ngx_core.h>
-#include <ngx_http.h>
-
 #include "directory/directory.h"
-
-
-#define NGX_HTTP_RIVET_RAY_LEN 32
-
+#include "http/tokens.h"
 
 typedef struct {
     /* NULL without "rivet_store"; else set before other modules' init. */
@@ -21,6 +14,7 @@ typedef struct {
     ngx_rivet_bus_t           *bus;
     ngx_rivet_directory_conf_t directory_conf;
     ngx_array_t upstreams; /* pointers to those with "rivet_workers" */
+    ngx_array_t levels;    /* ngx_http_conf_ctx_t of each server and location */
 } ngx_http_rivet_main_conf_t;
 
 typedef struct {
@@ -28,39 +22,26 @@ typedef struct {
     ngx_http_complex_value_t *actor; /* of "rivet_route actor=", else NULL */
     ngx_msec_t timeout;        /* for finding a worker that takes the request */
     ngx_http_handler_pt proxy; /* the content handler that ours stands for */
+
+    ngx_http_rivet_tokens_t *tokens;
+    ngx_array_t             *origins; /* of ngx_str_t; NULL for the default */
+    ngx_flag_t               create;
+    ngx_flag_t               destroy;
+    ngx_str_t                fallback;
+    void                   **fallback_loc_conf;
+    ngx_str_t                prefix;
 } ngx_http_rivet_loc_conf_t;
 
-typedef struct ngx_http_rivet_ctx_s ngx_http_rivet_ctx_t;
+extern ngx_module_t  ngx_http_rivet_module;
+extern ngx_command_t ngx_http_rivet_commands[];
 
-/*
- * The front door reads a request into one of these, and the router takes it
- * from there. Strings live as long as the request.
- */
-struct ngx_http_rivet_ctx_s {
-    /* From the door. */
+#define ngx_http_rivet_main_conf(r)                                            \
+    ((ngx_http_rivet_main_conf_t *) ngx_http_get_module_main_conf(             \
+        r, ngx_http_rivet_module))
 
-    ngx_str_t actor;  /* a valid name */
-    ngx_str_t target; /* the path and query for the worker, as raw bytes */
-    ngx_str_t token;  /* the gateway token that was used, if any */
-    ngx_rivet_spec_t *create; /* if the actor may be made */
-    u_char            ray[NGX_HTTP_RIVET_RAY_LEN];
-    unsigned          websocket : 1;
-
-    /* From the router, once a route is known. */
-
-    ngx_str_t  worker;
-    uint64_t   generation;
-    ngx_str_t  status; /* HIT, MISS, STALE or MOVED */
-    ngx_msec_t lookup_time;
-    unsigned   answered : 1; /* the response is the actor's, cached or not */
-    unsigned   may_have_run : 1;
-
-    struct ngx_http_rivet_router_s *router;
-};
-
-
-extern ngx_module_t ngx_http_rivet_module;
-
+#define ngx_http_rivet_loc_conf(r)                                             \
+    ((ngx_http_rivet_loc_conf_t *) ngx_http_get_module_loc_conf(               \
+        r, ngx_http_rivet_module))
 
 /* The gateway, in a process that serves requests and has a store; or NULL. */
 ngx_http_rivet_main_conf_t *ngx_http_rivet_gateway(ngx_cycle_t *cycle);

@@ -1,7 +1,5 @@
 #include "http/reply.h"
 
-#include "core/text.h"
-
 
 static ngx_str_t
 ngx_http_rivet_literal(const char *text)
@@ -74,46 +72,6 @@ ngx_http_rivet_send_error(ngx_http_request_t *r, ngx_uint_t status,
     ngx_rivet_json_set_string(json, "message", &message);
 
     return ngx_http_rivet_send_json(r, status, json);
-}
-
-
-ngx_table_elt_t *
-ngx_http_rivet_add_header(ngx_http_request_t *r, const char *name,
-                          const ngx_str_t *value)
-{
-    ngx_table_elt_t *h = ngx_list_push(&r->headers_out.headers);
-
-    if (h) {
-        *h = (ngx_table_elt_t){ .hash = 1,
-                                .key = ngx_http_rivet_literal(name),
-                                .value = *value,
-                                .lowcase_key = (u_char *) name };
-    }
-
-    return h;
-}
-
-
-ngx_table_elt_t *
-ngx_http_rivet_header_in(ngx_list_t *headers, const char *name)
-{
-    size_t           len = ngx_strlen(name);
-    ngx_uint_t       i;
-    ngx_list_part_t *part;
-    ngx_table_elt_t *h;
-
-    for (part = &headers->part; part; part = part->next) {
-        h = part->elts;
-
-        for (i = 0; i < part->nelts; i++) {
-            if (h[i].key.len == len
-                && ngx_memcmp(h[i].lowcase_key, name, len) == 0) {
-                return &h[i];
-            }
-        }
-    }
-
-    return NULL;
 }
 
 

@@ -3,11 +3,8 @@
 #ifndef NGX_HTTP_RIVET_REPLY_H
 #define NGX_HTTP_RIVET_REPLY_H
 
-#include <ngx_config.h>
-#include <ngx_core.h>
-#include <ngx_http.h>
-
 #include "core/json.h"
+#include "http/headers.h"
 
 
 /*
@@ -29,28 +26,6 @@ ngx_int_t ngx_http_rivet_send_json(ngx_http_request_t *r, ngx_uint_t status,
  */
 ngx_int_t ngx_http_rivet_send_error(ngx_http_request_t *r, ngx_uint_t status,
                                     const char *error, const char *fmt, ...);
-
-
-/* Compares a header's name, in any case. */
-#define ngx_http_rivet_name_is(name, literal)                                  \
-    ((name)->len == sizeof(literal) - 1                                        \
-     && ngx_strncasecmp((name)->data, (u_char *) (literal), (name)->len) == 0)
-
-#define ngx_http_rivet_asks_for_websocket(r)                                   \
-    ((r)->headers_in.upgrade                                                   \
-     && ngx_http_rivet_name_is(&(r)->headers_in.upgrade->value, "websocket"))
-
-/* Adds a response header. Neither string is copied. NULL if memory ran out. */
-ngx_table_elt_t *ngx_http_rivet_add_header(ngx_http_request_t *r,
-                                           const char         *name,
-                                           const ngx_str_t    *value);
-
-/* The first received header of this name, which is in lower case; or NULL. */
-ngx_table_elt_t *ngx_http_rivet_header_in(ngx_list_t *headers,
-                                          const char *name);
-
-#define ngx_http_rivet_find_header(r, name)                                    \
-    ngx_http_rivet_header_in(&(r)->headers_in.headers, name)
 
 
 /*

@@ -32,8 +32,8 @@ ngx_http_rivet_tokens_t *ngx_http_rivet_tokens_load(ngx_conf_t      *cf,
                                                     const ngx_str_t *name);
 
 /*
- * For modules that are merged after the door: the "rivet_tokens" in force in
- * the location being merged. Without one, logs that "directive" needs it and
+ * For modules that are merged after the main one: the "rivet_tokens" in force
+ * in the location being merged. Without one, logs that "directive" needs it and
  * returns NULL.
  */
 ngx_http_rivet_tokens_t *ngx_http_rivet_tokens_require(ngx_conf_t *cf,

@@ -1,4 +1,4 @@
-/* The bytes of the state file. docs/reference/purge.md has the layout. */
+/* The bytes of the state file. docs/internals.md has the layout. */
 
 #ifndef NGX_RIVET_PURGE_STATE_H
 #define NGX_RIVET_PURGE_STATE_H

@@ -84,6 +84,6 @@ test('no token appears in any log, and the rest of each line does', async (t) =>
 });
 
 test('the same requests leave tokens in every log of a build that does not mask', async (t) => {
-  const logs = await logsOf(t, await mutant('http/client/mask.c', 'if (text->len == 0) {', 'if (1) {'));
+  const logs = await logsOf(t, await mutant('http/mask.c', 'if (text->len == 0) {', 'if (1) {'));
   for (const [name, log] of Object.entries(logs)) assert.notDeepEqual(leaks(log), [], name);
 });

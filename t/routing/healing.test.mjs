@@ -26,7 +26,7 @@ test('a request that a worker read before it closed is delivered once, whatever 
 });
 
 test("that check fails if nginx's own second try is left in", async (t) => {
-  const module = await mutant('http/proxy/balancer.c', 'pc->cached = 0;', '');
+  const module = await mutant('http/hooks/attempt.c', 'pc->cached = 0;', '');
   const outcomes = await deliveries(await routedLab(t, { processes: 1, route: eager, module }));
   assert.deepEqual(outcomes, methods.map(() => [2, undefined]));
 });

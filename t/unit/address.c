@@ -3,7 +3,7 @@
 #include <ngx_http.h>
 
 #include "http/client/address.h"
-#include "http/client/mask.h"
+#include "http/mask.h"
 
 
 static ngx_int_t
@@ -77,7 +77,7 @@ TEST(masking_takes_a_token_and_leaves_the_rest_of_the_line)
 
     for (i = 0; i < sizeof(lines) / sizeof(lines[0]); i++) {
         line = ngx_rivet_text_copy(pool, STR(lines[i][0]));
-        ngx_http_rivet_redact_line(&line);
+        ngx_http_rivet_mask_line(&line);
 
         CHECK_STR(line, lines[i][1]);
     }

@@ -11,13 +11,13 @@
 #define ngx_http_rivet_actor_may_take(call) ((call)->from.len || (call)->force)
 
 #define ngx_http_rivet_actor_falls_asleep(record)                              \
-    ((record)->body && ngx_http_rivet_actor_heir(record).len == 0)
+    ((record)->body && ngx_http_rivet_actor_new_owner(record).len == 0)
 
 
 /* The owner that the request asks for: empty for none. */
 
 static ngx_str_t
-ngx_http_rivet_actor_heir(ngx_http_rivet_record_t *record)
+ngx_http_rivet_actor_new_owner(ngx_http_rivet_record_t *record)
 {
     ngx_rivet_json_t *id = ngx_rivet_json_get(record->body, "worker_id");
 
@@ -28,11 +28,11 @@ ngx_http_rivet_actor_heir(ngx_http_rivet_record_t *record)
 static ngx_int_t
 ngx_http_rivet_actor_commit(ngx_http_rivet_record_t *record)
 {
-    ngx_str_t          heir = ngx_http_rivet_actor_heir(record);
+    ngx_str_t          new_owner = ngx_http_rivet_actor_new_owner(record);
     ngx_rivet_actor_t *actor = &record->edit->actor;
 
     if (record->body) {
-        ngx_rivet_actor_assign(actor, &heir);
+        ngx_rivet_actor_assign(actor, &new_owner);
 
     } else {
         ngx_rivet_actor_destroy(actor);
@@ -43,8 +43,9 @@ ngx_http_rivet_actor_commit(ngx_http_rivet_record_t *record)
 
 
 static ngx_int_t
-ngx_http_rivet_actor_ask(ngx_http_rivet_record_t *record, ngx_str_t *worker,
-                         void (*handler)(ngx_rivet_edit_t *side))
+ngx_http_rivet_actor_read_worker(ngx_http_rivet_record_t *record,
+                                 ngx_str_t               *worker,
+                                 void (*handler)(ngx_rivet_edit_t *side))
 {
     record->side =
         ngx_rivet_edit_worker(record->call->gateway->directory, worker);
@@ -64,7 +65,8 @@ ngx_http_rivet_actor_ask(ngx_http_rivet_record_t *record, ngx_str_t *worker,
 /* NGX_OK if the read tells what state the worker is in. */
 
 static ngx_int_t
-ngx_http_rivet_actor_hear(ngx_rivet_edit_t *side, ngx_rivet_state_e *state)
+ngx_http_rivet_actor_worker_state(ngx_rivet_edit_t  *side,
+                                  ngx_rivet_state_e *state)
 {
     ngx_http_rivet_record_t *record = side->data;
 
@@ -76,11 +78,11 @@ ngx_http_rivet_actor_hear(ngx_rivet_edit_t *side, ngx_rivet_state_e *state)
         return NGX_OK;
     }
 
-    return ngx_http_rivet_refuse(record,
-                                 side->result == NGX_RIVET_EDIT_INVALID
-                                     ? NGX_HTTP_CONFLICT
-                                     : NGX_HTTP_SERVICE_UNAVAILABLE,
-                                 "api.invalid_record", "%V", &side->reason);
+    return ngx_http_rivet_record_refuse(
+        record,
+        side->result == NGX_RIVET_EDIT_INVALID ? NGX_HTTP_CONFLICT
+                                               : NGX_HTTP_SERVICE_UNAVAILABLE,
+        "api.invalid_record", "%V", &side->reason);
 }
 
 
@@ -102,14 +104,14 @@ ngx_http_rivet_actor_keep_pool(ngx_rivet_edit_t *edit, ngx_rivet_edit_t *side)
 
 
 static void
-ngx_http_rivet_actor_on_heir(ngx_rivet_edit_t *side)
+ngx_http_rivet_actor_on_new_owner(ngx_rivet_edit_t *side)
 {
     ngx_rivet_state_e        state;
     ngx_http_rivet_record_t *record = side->data;
-    ngx_int_t                rc = ngx_http_rivet_actor_hear(side, &state);
+    ngx_int_t rc = ngx_http_rivet_actor_worker_state(side, &state);
 
     if (rc == NGX_OK && state != NGX_RIVET_READY) {
-        rc = ngx_http_rivet_refuse(
+        rc = ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "worker.not_ready",
             "worker \"%V\" is %s, and takes no actors", &side->id,
             side->exists ? ngx_rivet_states[state] : "not registered");
@@ -125,13 +127,13 @@ ngx_http_rivet_actor_on_heir(ngx_rivet_edit_t *side)
 
 
 static ngx_int_t
-ngx_http_rivet_actor_check_heir(ngx_http_rivet_record_t *record)
+ngx_http_rivet_actor_check_new_owner(ngx_http_rivet_record_t *record)
 {
-    ngx_str_t heir = ngx_http_rivet_actor_heir(record);
+    ngx_str_t new_owner = ngx_http_rivet_actor_new_owner(record);
 
-    return heir.len ? ngx_http_rivet_actor_ask(record, &heir,
-                                               ngx_http_rivet_actor_on_heir)
-                    : ngx_http_rivet_actor_commit(record);
+    return new_owner.len ? ngx_http_rivet_actor_read_worker(
+               record, &new_owner, ngx_http_rivet_actor_on_new_owner)
+                         : ngx_http_rivet_actor_commit(record);
 }
 
 
@@ -140,12 +142,12 @@ ngx_http_rivet_actor_on_owner(ngx_rivet_edit_t *side)
 {
     ngx_rivet_state_e        state;
     ngx_http_rivet_record_t *record = side->data;
-    ngx_int_t                rc = ngx_http_rivet_actor_hear(side, &state);
+    ngx_int_t rc = ngx_http_rivet_actor_worker_state(side, &state);
 
     if (rc == NGX_OK && state != NGX_RIVET_DEAD && side->worker.lease
         && !ngx_http_rivet_actor_may_take(record->call))
     {
-        rc = ngx_http_rivet_refuse(
+        rc = ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "actor.owned",
             record->edit->actor.destroyed
                 ? "worker \"%V\" holds a lease and may still run the destroyed "
@@ -160,7 +162,7 @@ ngx_http_rivet_actor_on_owner(ngx_rivet_edit_t *side)
     }
 
     if (rc == NGX_OK) {
-        rc = ngx_http_rivet_actor_check_heir(record);
+        rc = ngx_http_rivet_actor_check_new_owner(record);
     }
 
     if (rc != NGX_AGAIN) {
@@ -172,9 +174,9 @@ ngx_http_rivet_actor_on_owner(ngx_rivet_edit_t *side)
 /* Is the record already as the request would leave it? */
 
 static ngx_flag_t
-ngx_http_rivet_actor_is_settled(ngx_http_rivet_record_t *record)
+ngx_http_rivet_actor_is_unchanged(ngx_http_rivet_record_t *record)
 {
-    ngx_str_t          heir = ngx_http_rivet_actor_heir(record);
+    ngx_str_t          new_owner = ngx_http_rivet_actor_new_owner(record);
     ngx_rivet_actor_t *actor = &record->edit->actor;
 
     if (record->body == NULL) {
@@ -182,7 +184,7 @@ ngx_http_rivet_actor_is_settled(ngx_http_rivet_record_t *record)
     }
 
     return record->edit->exists && !actor->destroyed
-           && ngx_rivet_text_equal(&heir, &actor->worker);
+           && ngx_rivet_text_equal(&new_owner, &actor->worker);
 }
 
 
@@ -191,20 +193,20 @@ ngx_http_rivet_actor_is_settled(ngx_http_rivet_record_t *record)
 static ngx_int_t
 ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)
 {
-    ngx_str_t              heir = ngx_http_rivet_actor_heir(record);
+    ngx_str_t              new_owner = ngx_http_rivet_actor_new_owner(record);
     ngx_rivet_actor_t     *actor = &record->edit->actor;
     ngx_http_rivet_call_t *call = record->call;
     ngx_flag_t             needs_pool;
     ngx_str_t              owner = actor->worker;
 
-    if (ngx_http_rivet_actor_is_settled(record)) {
+    if (ngx_http_rivet_actor_is_unchanged(record)) {
         return ngx_http_rivet_actor_commit(record);
     }
 
     if (call->from.len
         && (actor->destroyed || !ngx_rivet_text_equal(&call->from, &owner)))
     {
-        return ngx_http_rivet_refuse(
+        return ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "actor.not_owner",
             "the actor is not on worker \"%V\"", &call->from);
     }
@@ -212,14 +214,14 @@ ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)
     needs_pool =
         actor->pool.len == 0 && ngx_http_rivet_actor_falls_asleep(record);
 
-    if (owner.len == 0 || ngx_rivet_text_equal(&heir, &owner)
+    if (owner.len == 0 || ngx_rivet_text_equal(&new_owner, &owner)
         || (ngx_http_rivet_actor_may_take(call) && !needs_pool))
     {
-        return ngx_http_rivet_actor_check_heir(record);
+        return ngx_http_rivet_actor_check_new_owner(record);
     }
 
-    return ngx_http_rivet_actor_ask(record, &owner,
-                                    ngx_http_rivet_actor_on_owner);
+    return ngx_http_rivet_actor_read_worker(record, &owner,
+                                            ngx_http_rivet_actor_on_owner);
 }
 
 
@@ -239,8 +241,8 @@ ngx_http_rivet_actor_put(ngx_http_rivet_record_t *record)
     }
 
     if (fault) {
-        return ngx_http_rivet_refuse(record, NGX_HTTP_BAD_REQUEST,
-                                     "api.invalid_request", "%s", fault);
+        return ngx_http_rivet_record_refuse(record, NGX_HTTP_BAD_REQUEST,
+                                            "api.invalid_request", "%s", fault);
     }
 
     ngx_http_rivet_record_merge(record, actor->json, kept);

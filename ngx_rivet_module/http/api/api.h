@@ -1,12 +1,12 @@
 /* The control API: what its endpoints share. */
 
-#ifndef NGX_HTTP_RIVET_API_H
-#define NGX_HTTP_RIVET_API_H
+#ifndef NGX_HTTP_RIVET_API_API_H
+#define NGX_HTTP_RIVET_API_API_H
 
 #include "http/api/feed.h"
 #include "http/module.h"
 #include "http/reply.h"
-#include "http/tokens.h"
+#include "http/wait.h"
 #include "settings/settings.h"
 
 
@@ -41,10 +41,19 @@ extern ngx_module_t ngx_http_rivet_api_module;
 
 ngx_int_t ngx_http_rivet_api_handler(ngx_http_request_t *r);
 
+/* Begins a call, whose answer will not be cached. NULL if memory ran out. */
+ngx_http_rivet_call_t *ngx_http_rivet_api_call(ngx_http_request_t *r);
+
 /*
- * An endpoint returns what the request is to be finalized with. Or it returns
- * NGX_DONE, and passes that to ngx_http_rivet_api_finish() from a later event.
+ * These return NGX_DECLINED to let the request go on, or else have answered.
+ * With a NULL "scope", any known token will do.
  */
+ngx_int_t ngx_http_rivet_api_check_token(ngx_http_request_t      *r,
+                                         ngx_http_rivet_tokens_t *tokens,
+                                         const ngx_str_t         *scope);
+ngx_int_t ngx_http_rivet_api_check_writable(ngx_http_request_t *r);
+
+/* The endpoints return as content handlers do. */
 ngx_int_t ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_subscribe(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_workers(ngx_http_rivet_call_t *call);
@@ -54,22 +63,9 @@ ngx_int_t ngx_http_rivet_api_status(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_metrics(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_ready(ngx_http_rivet_call_t *call);
 
-/* The request may be gone afterwards. NGX_DONE goes on waiting. */
-void ngx_http_rivet_api_finish(ngx_http_rivet_call_t *call, ngx_int_t rc);
-
-/*
- * For an endpoint that will wait: zeroed memory, which "cancel" is given when
- * the request ends in any way. Until then the process does not exit.
- */
-void *ngx_http_rivet_api_begin(ngx_http_rivet_call_t *call, size_t size,
-                               void (*cancel)(void *data));
-
 /* Parses the body. On NULL, "rc" is what to finalize the request with. */
 ngx_rivet_json_t *ngx_http_rivet_api_json(ngx_http_rivet_call_t *call,
                                           ngx_pool_t *pool, ngx_int_t *rc);
-
-/* Returns what comes before the first "separator", and leaves what follows. */
-ngx_str_t ngx_http_rivet_api_split(ngx_str_t *rest, u_char separator);
 
 /* Answers 503, with "Retry-After". */
 ngx_int_t ngx_http_rivet_api_unavailable(ngx_http_rivet_call_t *call,

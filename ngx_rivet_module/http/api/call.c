@@ -4,8 +4,6 @@
 #include "http/client/cors.h"
 
 
-#define NGX_HTTP_RIVET_HOLD 60000
-
 #define NGX_HTTP_RIVET_READS (NGX_HTTP_GET | NGX_HTTP_HEAD)
 #define NGX_HTTP_RIVET_EDITS (NGX_HTTP_PUT | NGX_HTTP_DELETE)
 
@@ -32,12 +30,6 @@ typedef struct ngx_http_rivet_endpoint_s {
     unsigned open : 1;     /* needs no token */
     unsigned handover : 1; /* takes "from" and "force" */
 } ngx_http_rivet_endpoint_t;
-
-/* A process that is shutting down waits for timers, not for requests. */
-typedef struct {
-    ngx_event_t hold;
-    void (*cancel)(void *data);
-} ngx_http_rivet_wait_t;
 
 
 static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
@@ -71,22 +63,6 @@ static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
 };
 
 
-ngx_str_t
-ngx_http_rivet_api_split(ngx_str_t *rest, u_char separator)
-{
-    ngx_str_t head = { 0, rest->data };
-
-    while (head.len < rest->len && head.data[head.len] != separator) {
-        head.len++;
-    }
-
-    rest->data += ngx_min(head.len + 1, rest->len);
-    rest->len -= ngx_min(head.len + 1, rest->len);
-
-    return head;
-}
-
-
 static const ngx_http_rivet_endpoint_t *
 ngx_http_rivet_api_endpoint(ngx_str_t path, const ngx_str_t *prefix,
                             ngx_str_t *name)
@@ -105,7 +81,7 @@ ngx_http_rivet_api_endpoint(ngx_str_t path, const ngx_str_t *prefix,
     name->data = path.data + prefix->len + 1;
     name->len = path.len - prefix->len - 1;
 
-    segment = ngx_http_rivet_api_split(name, '/');
+    segment = ngx_rivet_text_cut(name, '/');
 
     for (e = ngx_http_rivet_endpoints; e->handler; e++) {
         if (ngx_rivet_text_equal(&segment, &e->segment)) {
@@ -117,30 +93,18 @@ ngx_http_rivet_api_endpoint(ngx_str_t path, const ngx_str_t *prefix,
 }
 
 
-/*
- * The checks return NGX_DECLINED to let the request go on. Anything else is
- * what to finalize it with.
- */
-
-static ngx_int_t
-ngx_http_rivet_api_check_token(ngx_http_rivet_call_t   *call,
-                               ngx_http_rivet_tokens_t *tokens)
+ngx_int_t
+ngx_http_rivet_api_check_token(ngx_http_request_t      *r,
+                               ngx_http_rivet_tokens_t *tokens,
+                               const ngx_str_t         *scope)
 {
     static const ngx_str_t none = ngx_string(""), bearer = ngx_string("Bearer");
 
-    ngx_int_t           rc;
-    ngx_http_request_t *r = call->request;
-    ngx_str_t           token = ngx_http_rivet_bearer(r);
-
-    if (call->endpoint && call->endpoint->open) {
-        return NGX_DECLINED;
-    }
-
-    rc = ngx_http_rivet_tokens_check(
-        tokens, &token, call->endpoint ? &call->endpoint->segment : &none);
+    ngx_str_t token = ngx_http_rivet_bearer(r);
+    ngx_int_t rc =
+        ngx_http_rivet_tokens_check(tokens, &token, scope ? scope : &none);
 
     if (rc == NGX_HTTP_UNAUTHORIZED) {
-
         if (ngx_http_rivet_add_header(r, "www-authenticate", &bearer) == NULL) {
             return NGX_HTTP_INTERNAL_SERVER_ERROR;
         }
@@ -151,10 +115,22 @@ ngx_http_rivet_api_check_token(ngx_http_rivet_call_t   *call,
                       : "send a token as \"Authorization: Bearer TOKEN\"");
     }
 
-    if (rc == NGX_HTTP_FORBIDDEN && call->endpoint) {
-        return ngx_http_rivet_send_error(r, rc, "api.forbidden",
-                                         "the token's scopes lack \"%V\"",
-                                         &call->endpoint->segment);
+    if (rc == NGX_HTTP_FORBIDDEN && scope) {
+        return ngx_http_rivet_send_error(
+            r, rc, "api.forbidden", "the token's scopes lack \"%V\"", scope);
+    }
+
+    return NGX_DECLINED;
+}
+
+
+ngx_int_t
+ngx_http_rivet_api_check_writable(ngx_http_request_t *r)
+{
+    if (ngx_rivet_store_is_readonly(ngx_http_rivet_main_conf(r)->store)) {
+        return ngx_http_rivet_send_error(
+            r, NGX_HTTP_FORBIDDEN, "api.read_only",
+            "this gateway's \"rivet_store\" is \"readonly\"");
     }
 
     return NGX_DECLINED;
@@ -215,7 +191,7 @@ ngx_http_rivet_api_check_query(ngx_http_rivet_call_t *call)
     ngx_flag_t handover = call->endpoint->handover;
 
     while (rest.len) {
-        arg = ngx_http_rivet_api_split(&rest, '&');
+        arg = ngx_rivet_text_cut(&rest, '&');
 
         if (handover
             && (ngx_rivet_text_is(&arg, "force")
@@ -243,6 +219,7 @@ static ngx_int_t
 ngx_http_rivet_api_check_write(ngx_http_rivet_call_t   *call,
                                ngx_http_rivet_tokens_t *tokens)
 {
+    ngx_int_t           rc;
     ngx_http_request_t *r = call->request;
 
     if (tokens->off && ngx_http_rivet_api_is_cross_site(r)) {
@@ -251,13 +228,9 @@ ngx_http_rivet_api_check_write(ngx_http_rivet_call_t   *call,
             "with \"rivet_tokens off\", a page of another origin cannot write");
     }
 
-    if (ngx_rivet_store_is_readonly(call->gateway->store)) {
-        return ngx_http_rivet_send_error(
-            r, NGX_HTTP_FORBIDDEN, "api.read_only",
-            "this gateway's \"rivet_store\" is \"readonly\"");
-    }
+    rc = ngx_http_rivet_api_check_writable(r);
 
-    return ngx_http_rivet_api_check_query(call);
+    return rc == NGX_DECLINED ? ngx_http_rivet_api_check_query(call) : rc;
 }
 
 
@@ -288,42 +261,58 @@ ngx_http_rivet_api_on_body(ngx_http_request_t *r)
                                 : NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    if (rc != NGX_DONE) {
-        ngx_http_finalize_request(r, rc);
-    }
+    ngx_http_finalize_request(r, rc);
 }
 
 
-ngx_int_t
-ngx_http_rivet_api_handler(ngx_http_request_t *r)
+ngx_http_rivet_call_t *
+ngx_http_rivet_api_call(ngx_http_request_t *r)
 {
     static const ngx_str_t no_store = ngx_string("no-store");
 
-    ngx_int_t                       rc;
     ngx_http_rivet_call_t          *call;
-    ngx_http_rivet_api_loc_conf_t  *alcf;
     ngx_http_rivet_api_main_conf_t *amcf;
-
-    alcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_api_module);
-    amcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_api_module);
 
     call = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_call_t));
 
     if (call == NULL
         || ngx_http_rivet_add_header(r, "cache-control", &no_store) == NULL)
     {
+        return NULL;
+    }
+
+    amcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_api_module);
+
+    call->request = r;
+    call->gateway = ngx_http_rivet_main_conf(r);
+    call->settings = amcf->settings;
+
+    return call;
+}
+
+
+ngx_int_t
+ngx_http_rivet_api_handler(ngx_http_request_t *r)
+{
+    ngx_int_t                        rc = NGX_DECLINED;
+    ngx_http_rivet_call_t           *call = ngx_http_rivet_api_call(r);
+    ngx_http_rivet_api_loc_conf_t   *alcf;
+    const ngx_http_rivet_endpoint_t *e;
+
+    if (call == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
     ngx_http_set_ctx(r, call, ngx_http_rivet_api_module);
 
-    call->request = r;
-    call->gateway = ngx_http_get_module_main_conf(r, ngx_http_rivet_module);
-    call->settings = amcf->settings;
-    call->endpoint =
-        ngx_http_rivet_api_endpoint(r->uri, &alcf->prefix, &call->name);
+    alcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_api_module);
+    e = ngx_http_rivet_api_endpoint(r->uri, &alcf->prefix, &call->name);
+    call->endpoint = e;
 
-    rc = ngx_http_rivet_api_check_token(call, alcf->tokens);
+    if (e == NULL || !e->open) {
+        rc = ngx_http_rivet_api_check_token(r, alcf->tokens,
+                                            e ? &e->segment : NULL);
+    }
 
     if (rc == NGX_DECLINED) {
         rc = ngx_http_rivet_api_check_target(call);
@@ -341,67 +330,6 @@ ngx_http_rivet_api_handler(ngx_http_request_t *r)
                                   ngx_http_rivet_api_on_body);
 
     return rc == NGX_DECLINED ? ngx_http_rivet_api_too_large(r) : rc;
-}
-
-
-static void
-ngx_http_rivet_api_hold(ngx_event_t *ev)
-{
-    ngx_add_timer(ev, NGX_HTTP_RIVET_HOLD);
-}
-
-
-static void
-ngx_http_rivet_api_end(void *data)
-{
-    ngx_http_rivet_wait_t *wait = data;
-
-    ngx_del_timer(&wait->hold);
-
-    wait->cancel(wait + 1);
-}
-
-
-void *
-ngx_http_rivet_api_begin(ngx_http_rivet_call_t *call, size_t size,
-                         void (*cancel)(void *data))
-{
-    ngx_http_request_t    *r = call->request;
-    ngx_http_cleanup_t    *cln;
-    ngx_http_rivet_wait_t *wait;
-
-    wait = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_wait_t) + size);
-    cln = ngx_http_cleanup_add(r, 0);
-
-    if (wait == NULL || cln == NULL) {
-        return NULL;
-    }
-
-    wait->cancel = cancel;
-    wait->hold.handler = ngx_http_rivet_api_hold;
-    wait->hold.data = r->connection;
-    wait->hold.log = r->connection->log;
-
-    ngx_http_rivet_api_hold(&wait->hold);
-
-    cln->handler = ngx_http_rivet_api_end;
-    cln->data = wait;
-
-    r->read_event_handler = ngx_http_test_reading;
-
-    return wait + 1;
-}
-
-
-void
-ngx_http_rivet_api_finish(ngx_http_rivet_call_t *call, ngx_int_t rc)
-{
-    ngx_connection_t *c = call->request->connection;
-
-    if (rc != NGX_DONE) {
-        ngx_http_finalize_request(call->request, rc);
-        ngx_http_run_posted_requests(c);
-    }
 }
 
 

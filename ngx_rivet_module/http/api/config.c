@@ -116,7 +116,7 @@ ngx_http_rivet_config_on_read(void *data, ngx_rivet_op_t *op)
             call, ngx_http_rivet_config_not_applied, &op->reason);
     }
 
-    ngx_http_rivet_api_finish(call, rc);
+    ngx_http_rivet_finish(call->request, rc);
 }
 
 
@@ -127,7 +127,8 @@ ngx_http_rivet_config_read(ngx_http_rivet_config_t *config)
         ngx_rivet_settings_read(config->call->settings, &config->call->name,
                                 ngx_http_rivet_config_on_read, config);
 
-    return config->read ? NGX_DONE : NGX_HTTP_INTERNAL_SERVER_ERROR;
+    return config->read ? ngx_http_rivet_suspend(config->call->request)
+                        : NGX_HTTP_INTERNAL_SERVER_ERROR;
 }
 
 
@@ -149,7 +150,7 @@ ngx_http_rivet_config_on_published(ngx_rivet_publication_t *p)
         rc = ngx_http_rivet_config_acknowledge(call);
     }
 
-    ngx_http_rivet_api_finish(call, rc);
+    ngx_http_rivet_finish(call->request, rc);
 }
 
 
@@ -194,7 +195,7 @@ ngx_http_rivet_config_on_written(ngx_rivet_op_t *op)
             config->call, ngx_http_rivet_config_not_applied, &p->reason);
     }
 
-    ngx_http_rivet_api_finish(config->call, rc);
+    ngx_http_rivet_finish(config->call->request, rc);
 }
 
 
@@ -243,7 +244,7 @@ ngx_http_rivet_config_write(ngx_http_rivet_config_t *config)
 
     ngx_rivet_store_send(op);
 
-    return NGX_DONE;
+    return ngx_http_rivet_suspend(call->request);
 }
 
 
@@ -253,8 +254,8 @@ ngx_http_rivet_api_config(ngx_http_rivet_call_t *call)
     ngx_http_request_t      *r = call->request;
     ngx_http_rivet_config_t *config;
 
-    config = ngx_http_rivet_api_begin(call, sizeof(ngx_http_rivet_config_t),
-                                      ngx_http_rivet_config_cancel);
+    config = ngx_http_rivet_wait_create(r, sizeof(ngx_http_rivet_config_t),
+                                        ngx_http_rivet_config_cancel);
     if (config == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }

@@ -37,7 +37,9 @@ ngx_http_rivet_api_publish_reply(ngx_rivet_publication_t *p)
 static void
 ngx_http_rivet_api_on_published(ngx_rivet_publication_t *p)
 {
-    ngx_http_rivet_api_finish(p->data, ngx_http_rivet_api_publish_reply(p));
+    ngx_http_rivet_call_t *call = p->data;
+
+    ngx_http_rivet_finish(call->request, ngx_http_rivet_api_publish_reply(p));
 }
 
 
@@ -60,8 +62,8 @@ ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call)
         return rc;
     }
 
-    p = ngx_http_rivet_api_begin(call, sizeof(ngx_rivet_publication_t),
-                                 ngx_http_rivet_api_publish_cancel);
+    p = ngx_http_rivet_wait_create(r, sizeof(ngx_rivet_publication_t),
+                                   ngx_http_rivet_api_publish_cancel);
     if (p == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
@@ -72,7 +74,7 @@ ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call)
     switch (ngx_rivet_bus_publish(call->gateway->bus, &call->name, data, p)) {
 
     case NGX_OK:
-        return NGX_DONE;
+        return ngx_http_rivet_suspend(r);
 
     case NGX_DECLINED:
         return ngx_http_rivet_send_error(r, NGX_HTTP_REQUEST_ENTITY_TOO_LARGE,

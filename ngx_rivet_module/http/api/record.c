@@ -21,8 +21,9 @@ ngx_http_rivet_record_cancel(void *data)
 
 
 ngx_int_t
-ngx_http_rivet_record_refuse(ngx_http_rivet_record_t *record, ngx_uint_t status,
-                             const char *error, ngx_str_t message)
+ngx_http_rivet_record_set_error(ngx_http_rivet_record_t *record,
+                                ngx_uint_t status, const char *error,
+                                ngx_str_t message)
 {
     record->status = status;
     record->error = error;
@@ -85,8 +86,7 @@ ngx_http_rivet_record_matches(ngx_rivet_edit_t *edit, ngx_str_t list)
     ngx_str_t item, etag = ngx_http_rivet_record_bare_etag(edit->etag);
 
     while (edit->exists && list.len) {
-        item = ngx_http_rivet_record_bare_etag(
-            ngx_http_rivet_api_split(&list, ','));
+        item = ngx_http_rivet_record_bare_etag(ngx_rivet_text_cut(&list, ','));
 
         if (ngx_rivet_text_is(&item, "*") || ngx_rivet_text_equal(&item, &etag))
         {
@@ -109,7 +109,7 @@ ngx_http_rivet_record_change(ngx_rivet_edit_t *edit)
         || (in->if_none_match
             && ngx_http_rivet_record_matches(edit, in->if_none_match->value)))
     {
-        return ngx_http_rivet_refuse(
+        return ngx_http_rivet_record_refuse(
             record, NGX_HTTP_PRECONDITION_FAILED, "api.precondition_failed",
             "the record does not meet the request's %s",
             in->if_match ? "If-Match" : "If-None-Match");
@@ -208,8 +208,8 @@ ngx_http_rivet_record_on_done(ngx_rivet_edit_t *edit)
         record->side = NULL;
     }
 
-    ngx_http_rivet_api_finish(record->call,
-                              ngx_http_rivet_record_reply(record, edit));
+    ngx_http_rivet_finish(record->call->request,
+                          ngx_http_rivet_record_reply(record, edit));
 }
 
 
@@ -243,8 +243,8 @@ ngx_http_rivet_record_call(ngx_http_rivet_call_t              *call,
     ngx_http_request_t      *r = call->request;
     ngx_http_rivet_record_t *record;
 
-    record = ngx_http_rivet_api_begin(call, sizeof(ngx_http_rivet_record_t),
-                                      ngx_http_rivet_record_cancel);
+    record = ngx_http_rivet_wait_create(r, sizeof(ngx_http_rivet_record_t),
+                                        ngx_http_rivet_record_cancel);
     if (record == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
@@ -281,5 +281,5 @@ ngx_http_rivet_record_call(ngx_http_rivet_call_t              *call,
 
     ngx_rivet_edit_start(record->edit);
 
-    return NGX_DONE;
+    return ngx_http_rivet_suspend(r);
 }

@@ -41,12 +41,12 @@ ngx_int_t ngx_http_rivet_record_call(ngx_http_rivet_call_t              *call,
                                      const ngx_http_rivet_record_kind_t *kind);
 
 /* Returns what change() is to return. "message" is from the request's pool. */
-ngx_int_t ngx_http_rivet_record_refuse(ngx_http_rivet_record_t *record,
-                                       ngx_uint_t status, const char *error,
-                                       ngx_str_t message);
+ngx_int_t ngx_http_rivet_record_set_error(ngx_http_rivet_record_t *record,
+                                          ngx_uint_t status, const char *error,
+                                          ngx_str_t message);
 
-#define ngx_http_rivet_refuse(record, status, error, ...)                      \
-    ngx_http_rivet_record_refuse(                                              \
+#define ngx_http_rivet_record_refuse(record, status, error, ...)               \
+    ngx_http_rivet_record_set_error(                                           \
         record, status, error,                                                 \
         ngx_rivet_text_format((record)->call->request->pool, __VA_ARGS__))
 

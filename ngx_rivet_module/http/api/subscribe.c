@@ -175,8 +175,8 @@ ngx_http_rivet_api_subscribe(ngx_http_rivet_call_t *call)
 
     alcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_api_module);
 
-    stream = ngx_http_rivet_api_begin(call, sizeof(ngx_http_rivet_stream_t),
-                                      ngx_http_rivet_stream_cancel);
+    stream = ngx_http_rivet_wait_create(r, sizeof(ngx_http_rivet_stream_t),
+                                        ngx_http_rivet_stream_cancel);
     out.buf = ngx_create_temp_buf(r->pool, NGX_HTTP_RIVET_STREAM_BUFFER);
 
     if (stream == NULL || out.buf == NULL) {
@@ -205,9 +205,10 @@ ngx_http_rivet_api_subscribe(ngx_http_rivet_call_t *call)
 
     ngx_http_set_ctx(r, stream, ngx_http_rivet_api_module);
 
-    r->write_event_handler = ngx_http_rivet_stream_on_write;
+    rc = ngx_http_rivet_suspend(r);
 
+    r->write_event_handler = ngx_http_rivet_stream_on_write;
     ngx_post_event(r->connection->write, &ngx_posted_events);
 
-    return NGX_DONE;
+    return rc;
 }

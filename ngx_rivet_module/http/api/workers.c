@@ -19,8 +19,8 @@ ngx_http_rivet_worker_renew(ngx_http_rivet_record_t *record)
 
     fault = ngx_rivet_worker_read(worker, worker->json);
 
-    return fault ? ngx_http_rivet_refuse(record, NGX_HTTP_BAD_REQUEST,
-                                         "api.invalid_request", "%s", fault)
+    return fault ? ngx_http_rivet_record_refuse(
+               record, NGX_HTTP_BAD_REQUEST, "api.invalid_request", "%s", fault)
                  : NGX_OK;
 }
 
@@ -57,14 +57,14 @@ ngx_http_rivet_worker_put(ngx_http_rivet_record_t *record)
 
     if (edit->exists ? old.state == NGX_RIVET_DEAD
                      : record->body->first == NULL) {
-        return ngx_http_rivet_refuse(
+        return ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "worker.dead",
             "worker \"%V\" %s; register under a new ID", &edit->id,
             edit->exists ? "is dead" : "has no record, and counts as dead");
     }
 
     if (!edit->exists && ngx_rivet_workers_are_full(edit->directory)) {
-        return ngx_http_rivet_refuse(
+        return ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "worker.too_many",
             "the bucket is at its limit of %d workers", NGX_RIVET_WORKERS_MAX);
     }

@@ -6,7 +6,8 @@
 
 #include "http/cache/cache.h"
 #include "http/cache/key.h"
-#include "http/hooks/intercept.h"
+#include "http/hooks/cache.h"
+#include "http/hooks/upstream.h"
 #include "http/cache/module.h"
 
 
@@ -20,13 +21,9 @@ typedef struct {
     ngx_rivet_table_t    *table;
     ngx_rivet_bus_t      *bus;
 
-    ngx_http_handler_pt create_key;
-    ngx_http_handler_pt create_request;
-    ngx_http_handler_pt reinit_request;
-    ngx_http_handler_pt process_header;
 
     ngx_rivet_cached_t entry;
-    u_char            suffix[NGX_HTTP_RIVET_SUFFIX_LEN];
+    u_char             suffix[NGX_HTTP_RIVET_SUFFIX_LEN];
 
     /* Purge numbers. */
     uint64_t keyed;  /* the one in the key */
@@ -50,10 +47,8 @@ static ngx_http_output_header_filter_pt ngx_http_next_header_filter;
         r, ngx_http_rivet_purge_module))
 
 #define ngx_http_rivet_tags_of(r)                                              \
-    (ngx_http_rivet_tags_t)                                                    \
-    {                                                                          \
-        .part = &(r)->upstream->headers_in.headers.part                        \
-    }
+    ((ngx_http_rivet_tags_t){ .headers = ngx_http_rivet_headers(               \
+                                  &(r)->upstream->headers_in.headers) })
 
 
 /*
@@ -149,13 +144,11 @@ ngx_http_rivet_cache_is_unusable(ngx_http_request_t         *r,
 
 
 static ngx_int_t
-ngx_http_rivet_cache_create_key(ngx_http_request_t *r)
+ngx_http_rivet_cache_key_created(ngx_http_request_t *r, void *data)
 {
-    ngx_http_rivet_cache_ctx_t *ctx = ngx_http_rivet_cache_ctx(r);
+    ngx_http_rivet_cache_ctx_t *ctx = data;
 
-    if (ctx->create_key(r) != NGX_OK
-        || ngx_http_rivet_cache_describe(r, ctx->actor, &ctx->entry) != NGX_OK)
-    {
+    if (ngx_http_rivet_cache_describe(r, ctx->actor, &ctx->entry) != NGX_OK) {
         return NGX_ERROR;
     }
 
@@ -208,12 +201,11 @@ ngx_http_rivet_cache_check_expired(ngx_http_request_t         *r,
         rc = NGX_DECLINED;
 
     } else if (ngx_http_rivet_cache_any_tag_is_newer(ctx)) {
-        rc = ngx_http_rivet_peek(r, ctx->process_header, ctx->reinit_request,
-                                 ngx_http_rivet_cache_test_expired);
+        rc = ngx_http_rivet_peek(r, ngx_http_rivet_cache_test_expired);
     }
 
     if (rc == NGX_DECLINED) {
-        r->upstream->cache_status = NGX_HTTP_CACHE_MISS;
+        ngx_http_rivet_forget_expired(r);
     }
 
     return rc == NGX_ERROR ? NGX_ERROR : NGX_OK;
@@ -221,9 +213,9 @@ ngx_http_rivet_cache_check_expired(ngx_http_request_t         *r,
 
 
 static ngx_int_t
-ngx_http_rivet_cache_create_request(ngx_http_request_t *r)
+ngx_http_rivet_cache_before_request(ngx_http_request_t *r, void *data)
 {
-    ngx_http_rivet_cache_ctx_t *ctx = ngx_http_rivet_cache_ctx(r);
+    ngx_http_rivet_cache_ctx_t *ctx = data;
 
     if (r->upstream->cache_status == NGX_HTTP_CACHE_EXPIRED
         && ngx_http_rivet_cache_check_expired(r, ctx) != NGX_OK)
@@ -234,42 +226,7 @@ ngx_http_rivet_cache_create_request(ngx_http_request_t *r)
     ctx->filled = ngx_rivet_table_read(&ctx->table->number);
     ctx->asked = 1;
 
-    return ctx->create_request(r);
-}
-
-
-static ngx_int_t
-ngx_http_rivet_cache_reinit_request(ngx_http_request_t *r)
-{
-    ngx_http_rivet_cache_ctx_t *ctx = ngx_http_rivet_cache_ctx(r);
-
-    return ngx_http_rivet_call_inner(r, ctx->reinit_request,
-                                     &ctx->process_header);
-}
-
-
-static ngx_flag_t
-ngx_http_rivet_cache_is_intercepted(ngx_http_request_t *r)
-{
-    ngx_uint_t                i;
-    ngx_http_err_page_t      *pages;
-    ngx_http_core_loc_conf_t *clcf;
-
-    clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
-
-    if (!r->upstream->conf->intercept_errors || clcf->error_pages == NULL) {
-        return 0;
-    }
-
-    pages = clcf->error_pages->elts;
-
-    for (i = 0; i < clcf->error_pages->nelts; i++) {
-        if (pages[i].status == (ngx_int_t) r->upstream->headers_in.status_n) {
-            return 1;
-        }
-    }
-
-    return 0;
+    return NGX_OK;
 }
 
 
@@ -283,7 +240,7 @@ ngx_http_rivet_cache_check_fresh(ngx_http_request_t         *r,
 
     /* of such an error nginx keeps the status alone, and no tags */
 
-    if (ngx_http_rivet_cache_is_intercepted(r)
+    if (ngx_http_rivet_caches_status_only(r)
         && ngx_http_rivet_cache_hash_tags(r, ctx))
     {
         r->upstream->cacheable = 0;
@@ -336,16 +293,12 @@ ngx_http_rivet_cache_check_stored(ngx_http_request_t         *r,
 
 
 static ngx_int_t
-ngx_http_rivet_cache_process_header(ngx_http_request_t *r)
+ngx_http_rivet_cache_header_parsed(ngx_http_request_t *r, void *data)
 {
-    ngx_int_t                   rc;
-    ngx_http_rivet_cache_ctx_t *ctx = ngx_http_rivet_cache_ctx(r);
+    ngx_http_rivet_cache_ctx_t *ctx = data;
 
-    rc =
-        ngx_http_rivet_call_inner(r, ctx->process_header, &ctx->process_header);
-
-    if (rc != NGX_OK || !ctx->has_key) {
-        return rc;
+    if (!ctx->has_key) {
+        return NGX_OK;
     }
 
     if (r->cached) {
@@ -452,29 +405,28 @@ ngx_http_rivet_cache_forbid_store(ngx_http_request_t *r)
 {
     static ngx_flag_t told;
 
-    ngx_http_upstream_conf_t *conf = ngx_http_rivet_own_conf(r);
-
-    if (conf == NULL) {
-        return NGX_ERROR;
-    }
 
     if (!told) {
         told = 1;
         ngx_log_error(NGX_LOG_WARN, r->connection->log, 0,
                       "\"%V_store\" is ignored where purges are obeyed, "
                       "as no purge could remove its files",
-                      &conf->module);
+                      &r->upstream->conf->module);
     }
 
-    conf->store = 0;
-
-    return NGX_OK;
+    return ngx_http_rivet_forbid_store(r);
 }
 
 
 ngx_int_t
 ngx_http_rivet_cache_prepare(ngx_http_request_t *r, ngx_http_rivet_ctx_t *actor)
 {
+    static const ngx_http_rivet_hooks_t hooks = {
+        .key_created = ngx_http_rivet_cache_key_created,
+        .before_request = ngx_http_rivet_cache_before_request,
+        .header_parsed = ngx_http_rivet_cache_header_parsed,
+    };
+
     ngx_http_upstream_t              *u = r->upstream;
     ngx_http_rivet_cache_ctx_t       *ctx, *earlier;
     ngx_http_rivet_purge_main_conf_t *pmcf;
@@ -500,18 +452,5 @@ ngx_http_rivet_cache_prepare(ngx_http_request_t *r, ngx_http_rivet_ctx_t *actor)
     ctx->table = pmcf->purge->zone.block;
     ctx->bus = pmcf->purge->bus;
 
-    ctx->create_key = u->create_key;
-    ctx->create_request = u->create_request;
-    ctx->reinit_request = u->reinit_request;
-    ctx->process_header = u->process_header;
-
-    u->create_key = ngx_http_rivet_cache_create_key;
-    u->create_request = ngx_http_rivet_cache_create_request;
-    u->reinit_request = ngx_http_rivet_cache_reinit_request;
-    u->process_header = ngx_http_rivet_cache_process_header;
-
-    /* nginx leaves it set after an attempt that was answered from the cache */
-    r->cached = 0;
-
-    return NGX_OK;
+    return ngx_http_rivet_add_hooks(r, &hooks, ctx);
 }

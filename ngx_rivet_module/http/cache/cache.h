@@ -1,18 +1,14 @@
 /* Makes nginx's response cache obey purges. */
 
-#ifndef NGX_HTTP_RIVET_CACHE_H
-#define NGX_HTTP_RIVET_CACHE_H
+#ifndef NGX_HTTP_RIVET_CACHE_CACHE_H
+#define NGX_HTTP_RIVET_CACHE_CACHE_H
 
-#include "http/module.h"
-
-#if !(NGX_HTTP_CACHE)
-#error ngx_rivet_module needs an nginx that is built with its HTTP cache
-#endif
+#include "http/context.h"
 
 
 /*
- * For each attempt, before it starts and before anything else wraps the
- * upstream's callbacks. "actor" is NULL in an ordinary location.
+ * For each attempt, before it starts and before any other hooks are added.
+ * "actor" is NULL in an ordinary location.
  */
 ngx_int_t ngx_http_rivet_cache_prepare(ngx_http_request_t   *r,
                                        ngx_http_rivet_ctx_t *actor);

@@ -1,6 +1,6 @@
 #include "http/cache/key.h"
 #include "core/digest.h"
-#include "http/hooks/intercept.h"
+#include "http/hooks/cache.h"
 
 
 #define NGX_HTTP_RIVET_GATEWAY "/gateway/"
@@ -14,26 +14,6 @@ static ngx_str_t ngx_http_rivet_caller_headers[] = {
     ngx_string("x-rivet-conn-params"), ngx_string("x-rivet-token"),
     ngx_null_string
 };
-
-
-static ngx_table_elt_t *
-ngx_http_rivet_next_header(ngx_list_part_t **part, ngx_uint_t *next)
-{
-    while (*part && *next >= (*part)->nelts) {
-        *part = (*part)->next;
-        *next = 0;
-    }
-
-    return *part ? (ngx_table_elt_t *) (*part)->elts + (*next)++ : NULL;
-}
-
-
-static ngx_flag_t
-ngx_http_rivet_header_is(ngx_table_elt_t *h, const ngx_str_t *name)
-{
-    return h->key.len == name->len
-           && ngx_strncasecmp(h->key.data, name->data, name->len) == 0;
-}
 
 
 /* With its length, so that no two lists of fields are the same bytes. */
@@ -57,14 +37,14 @@ static ngx_int_t
 ngx_http_rivet_add_caller(ngx_http_request_t *r, ngx_http_rivet_ctx_t *actor,
                           ngx_array_t *parts)
 {
-    ngx_str_t       *name;
-    ngx_uint_t       next = 0;
-    ngx_table_elt_t *h;
-    ngx_list_part_t *part = &r->headers_in.headers.part;
+    ngx_str_t               *name;
+    ngx_table_elt_t         *h;
+    ngx_http_rivet_headers_t at =
+        ngx_http_rivet_headers(&r->headers_in.headers);
 
-    while ((h = ngx_http_rivet_next_header(&part, &next))) {
+    while ((h = ngx_http_rivet_next_header(&at))) {
         for (name = ngx_http_rivet_caller_headers; name->len; name++) {
-            if (ngx_http_rivet_header_is(h, name)
+            if (ngx_rivet_text_equal_nocase(&h->key, name)
                 && (ngx_http_rivet_add_field(parts, name) != NGX_OK
                     || ngx_http_rivet_add_field(parts, &h->value) != NGX_OK))
             {
@@ -86,12 +66,9 @@ ngx_http_rivet_digest_request(ngx_http_request_t   *r,
     ngx_str_t   generation = { sizeof(actor->generation),
                                (u_char *) &actor->generation };
 
-    /*
-     * The default key has the URI as a second part. The target stands for it,
-     * and is the same however the actor was named.
-     */
+    /* the target stands for the URI, however the actor was named */
 
-    ngx_str_t *fields[] = { &actor->worker, &generation, &actor->target,
+    ngx_str_t *fields[] = { &actor->worker, &generation, &actor->address.target,
                             &actor->token, r->cache->keys.elts };
 
     if (ngx_array_init(&parts, r->pool, 24, sizeof(ngx_str_t)) != NGX_OK) {
@@ -118,12 +95,13 @@ ngx_http_rivet_describe_actor(ngx_http_request_t   *r,
                               ngx_http_rivet_ctx_t *actor,
                               ngx_rivet_url_t      *urls)
 {
-    size_t     stem = sizeof(NGX_HTTP_RIVET_GATEWAY) - 1 + actor->actor.len;
-    u_char     digest[NGX_RIVET_DIGEST_LEN], *p;
+    size_t stem = sizeof(NGX_HTTP_RIVET_GATEWAY) - 1 + actor->address.id.len;
+    u_char digest[NGX_RIVET_DIGEST_LEN], *p;
     ngx_str_t *key = r->cache->keys.elts, *path = &urls[0].path, own;
 
     if (ngx_http_rivet_digest_request(r, actor, digest) != NGX_OK
-        || ngx_rivet_url_path(r->pool, &actor->target, 0, &own) != NGX_OK)
+        || ngx_rivet_url_path(r->pool, &actor->address.target, 0, &own)
+               != NGX_OK)
     {
         return NGX_ERROR;
     }
@@ -138,23 +116,20 @@ ngx_http_rivet_describe_actor(ngx_http_request_t   *r,
 
     p = ngx_cpymem(path->data, NGX_HTTP_RIVET_GATEWAY,
                    sizeof(NGX_HTTP_RIVET_GATEWAY) - 1);
-    p = ngx_cpymem(p, actor->actor.data, actor->actor.len);
+    p = ngx_cpymem(p, actor->address.id.data, actor->address.id.len);
     key->data = ngx_cpymem(p, own.data, own.len);
 
     p = ngx_cpymem(key->data, path->data, stem);
     *p++ = ' ';
     (void) ngx_hex_dump(p, digest, NGX_HTTP_RIVET_KEY_DIGEST);
 
-    r->cache->keys.nelts = 1;
+    ngx_http_rivet_drop_uri_from_key(r);
 
     /* "/gateway/ID" is another spelling of "/gateway/ID/" */
 
     if (own.len == 1 && urls[1].path.len == 0) {
         urls[1].path = (ngx_str_t){ stem, path->data };
     }
-
-    /* the default key leaves the URI there, token and all, for the error log */
-    ngx_str_null(&r->upstream->uri);
 
     return NGX_OK;
 }
@@ -178,7 +153,7 @@ ngx_http_rivet_host(ngx_http_request_t *r)
 ngx_int_t
 ngx_http_rivet_cache_describe(ngx_http_request_t   *r,
                               ngx_http_rivet_ctx_t *actor,
-                              ngx_rivet_cached_t    *entry)
+                              ngx_rivet_cached_t   *entry)
 {
     ngx_rivet_url_t           *url = entry->urls;
     ngx_http_request_t        *origin;
@@ -201,7 +176,7 @@ ngx_http_rivet_cache_describe(ngx_http_request_t   *r,
     }
 
     entry->key_parts = 1;
-    entry->actor = actor->actor;
+    entry->actor = actor->address.id;
 
     rlcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_module);
 
@@ -249,17 +224,17 @@ ngx_http_rivet_tags_next(ngx_http_rivet_tags_t *tags, ngx_str_t *tag)
     ngx_table_elt_t *h;
 
     while (!ngx_rivet_tag_next(&tags->rest, tags->separator, tag)) {
-        h = ngx_http_rivet_next_header(&tags->part, &tags->next);
+        h = ngx_http_rivet_next_header(&tags->headers);
 
         if (h == NULL) {
             return 0;
         }
 
-        if (ngx_http_rivet_header_is(h, &commas)) {
+        if (ngx_rivet_text_equal_nocase(&h->key, &commas)) {
             tags->rest = h->value;
             tags->separator = ',';
 
-        } else if (ngx_http_rivet_header_is(h, &spaces)) {
+        } else if (ngx_rivet_text_equal_nocase(&h->key, &spaces)) {
             tags->rest = h->value;
             tags->separator = ' ';
         }

@@ -3,7 +3,8 @@
 #ifndef NGX_HTTP_RIVET_CACHE_KEY_H
 #define NGX_HTTP_RIVET_CACHE_KEY_H
 
-#include "http/module.h"
+#include "http/context.h"
+#include "http/headers.h"
 #include "purge/table.h"
 
 
@@ -11,12 +12,11 @@
 #define NGX_HTTP_RIVET_SUFFIX_LEN 12
 
 
-/* Goes through the tags of a response. Zeroed, but for "part". */
+/* Goes through the tags of a response. Zeroed, but for "headers". */
 typedef struct {
-    ngx_list_part_t *part;
-    ngx_uint_t       next;
-    ngx_str_t        rest;
-    u_char           separator;
+    ngx_http_rivet_headers_t headers;
+    ngx_str_t                rest;
+    u_char                   separator;
 } ngx_http_rivet_tags_t;
 
 
@@ -26,7 +26,7 @@ typedef struct {
  */
 ngx_int_t ngx_http_rivet_cache_describe(ngx_http_request_t   *r,
                                         ngx_http_rivet_ctx_t *actor,
-                                        ngx_rivet_cached_t    *entry);
+                                        ngx_rivet_cached_t   *entry);
 
 /* Ends the key with "version". "suffix" must live as long as the request. */
 ngx_int_t ngx_http_rivet_cache_seal(ngx_http_request_t *r,

@@ -1,61 +1,8 @@
+/* The directives of purging, and the state file's loading and saving. */
+
 #include "http/cache/cache.h"
-#include "http/hooks/intercept.h"
+#include "http/hooks/upstream.h"
 #include "http/cache/module.h"
-
-
-static char *ngx_http_rivet_purge_state(ngx_conf_t *cf, ngx_command_t *cmd,
-                                        void *conf);
-static void *ngx_http_rivet_purge_create_main_conf(ngx_conf_t *cf);
-static void *ngx_http_rivet_purge_create_loc_conf(ngx_conf_t *cf);
-static char *ngx_http_rivet_purge_merge_loc_conf(ngx_conf_t *cf, void *parent,
-                                                 void *child);
-static ngx_int_t ngx_http_rivet_purge_init(ngx_conf_t *cf);
-static ngx_int_t ngx_http_rivet_purge_init_module(ngx_cycle_t *cycle);
-static ngx_int_t ngx_http_rivet_purge_init_process(ngx_cycle_t *cycle);
-static void      ngx_http_rivet_purge_exit_master(ngx_cycle_t *cycle);
-
-
-static ngx_command_t ngx_http_rivet_purge_commands[] = {
-
-    { ngx_string("rivet_purge"),
-      NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF
-          | NGX_CONF_FLAG,
-      ngx_conf_set_flag_slot, NGX_HTTP_LOC_CONF_OFFSET,
-      offsetof(ngx_http_rivet_purge_loc_conf_t, enable), NULL },
-
-    { ngx_string("rivet_purge_requests"), NGX_HTTP_LOC_CONF | NGX_CONF_ANY,
-      ngx_http_rivet_purge_requests, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL },
-
-    { ngx_string("rivet_state"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
-      ngx_http_rivet_purge_state, NGX_HTTP_MAIN_CONF_OFFSET,
-      offsetof(ngx_http_rivet_purge_main_conf_t, state), NULL },
-
-    ngx_null_command
-};
-
-
-static ngx_http_module_t ngx_http_rivet_purge_module_ctx = {
-    .postconfiguration = ngx_http_rivet_purge_init,
-    .create_main_conf = ngx_http_rivet_purge_create_main_conf,
-    .create_loc_conf = ngx_http_rivet_purge_create_loc_conf,
-    .merge_loc_conf = ngx_http_rivet_purge_merge_loc_conf
-};
-
-
-ngx_module_t ngx_http_rivet_purge_module = {
-    NGX_MODULE_V1,
-    &ngx_http_rivet_purge_module_ctx,  /* module context */
-    ngx_http_rivet_purge_commands,     /* module directives */
-    NGX_HTTP_MODULE,                   /* module type */
-    NULL,                              /* init master */
-    ngx_http_rivet_purge_init_module,  /* init module */
-    ngx_http_rivet_purge_init_process, /* init process */
-    NULL,                              /* init thread */
-    NULL,                              /* exit thread */
-    NULL,                              /* exit process */
-    ngx_http_rivet_purge_exit_master,  /* exit master */
-    NGX_MODULE_V1_PADDING
-};
 
 
 static ngx_int_t
@@ -140,7 +87,7 @@ ngx_http_rivet_purge_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 
     rlcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_rivet_module);
 
-    /* the router prepares the cache by itself */
+    /* the proxy prepares the cache by itself */
 
     if (conf->enable && !rlcf->route) {
         conf->handler = ngx_http_rivet_wrap_handler(
@@ -154,8 +101,6 @@ ngx_http_rivet_purge_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
 static ngx_int_t
 ngx_http_rivet_purge_init(ngx_conf_t *cf)
 {
-    ngx_http_handler_pt              *h;
-    ngx_http_core_main_conf_t        *cmcf;
     ngx_http_rivet_main_conf_t       *rmcf;
     ngx_http_rivet_purge_main_conf_t *pmcf;
 
@@ -181,16 +126,8 @@ ngx_http_rivet_purge_init(ngx_conf_t *cf)
         return NGX_OK;
     }
 
-    cmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_core_module);
-
-    h = ngx_array_push(&cmcf->phases[NGX_HTTP_PRECONTENT_PHASE].handlers);
-    if (h == NULL) {
-        return NGX_ERROR;
-    }
-
-    *h = ngx_http_rivet_purge_requests_handler;
-
-    return NGX_OK;
+    return ngx_http_rivet_add_first_handler(
+        cf, NGX_HTTP_PRECONTENT_PHASE, ngx_http_rivet_purge_requests_handler);
 }
 
 
@@ -243,3 +180,41 @@ ngx_http_rivet_purge_exit_master(ngx_cycle_t *cycle)
         ngx_rivet_purge_save(pmcf->purge, &pmcf->state, cycle->log);
     }
 }
+
+
+static ngx_command_t ngx_http_rivet_purge_commands[] = {
+
+    { ngx_string("rivet_purge"),
+      NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF
+          | NGX_CONF_FLAG,
+      ngx_conf_set_flag_slot, NGX_HTTP_LOC_CONF_OFFSET,
+      offsetof(ngx_http_rivet_purge_loc_conf_t, enable), NULL },
+
+    { ngx_string("rivet_purge_requests"), NGX_HTTP_LOC_CONF | NGX_CONF_ANY,
+      ngx_http_rivet_purge_requests, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL },
+
+    { ngx_string("rivet_state"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
+      ngx_http_rivet_purge_state, NGX_HTTP_MAIN_CONF_OFFSET,
+      offsetof(ngx_http_rivet_purge_main_conf_t, state), NULL },
+
+    ngx_null_command
+};
+
+
+static ngx_http_module_t ngx_http_rivet_purge_module_ctx = {
+    .postconfiguration = ngx_http_rivet_purge_init,
+    .create_main_conf = ngx_http_rivet_purge_create_main_conf,
+    .create_loc_conf = ngx_http_rivet_purge_create_loc_conf,
+    .merge_loc_conf = ngx_http_rivet_purge_merge_loc_conf
+};
+
+
+ngx_module_t ngx_http_rivet_purge_module = {
+    NGX_MODULE_V1,
+    .ctx = &ngx_http_rivet_purge_module_ctx,
+    .commands = ngx_http_rivet_purge_commands,
+    .type = NGX_HTTP_MODULE,
+    .init_module = ngx_http_rivet_purge_init_module,
+    .init_process = ngx_http_rivet_purge_init_process,
+    .exit_master = ngx_http_rivet_purge_exit_master,
+};

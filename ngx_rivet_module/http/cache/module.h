@@ -1,7 +1,7 @@
 /* The configuration of the purge module. */
 
-#ifndef NGX_HTTP_RIVET_PURGE_H
-#define NGX_HTTP_RIVET_PURGE_H
+#ifndef NGX_HTTP_RIVET_CACHE_MODULE_H
+#define NGX_HTTP_RIVET_CACHE_MODULE_H
 
 #include "http/module.h"
 #include "http/tokens.h"

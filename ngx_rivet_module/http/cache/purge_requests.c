@@ -3,6 +3,7 @@
 #include "http/api/api.h"
 #include "http/cache/module.h"
 #include "core/conf.h"
+#include "http/hooks/phases.h"
 
 
 static ngx_int_t
@@ -86,15 +87,12 @@ ngx_http_rivet_purge_requests(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 /* NGX_DECLINED lets the request go on; anything else finalizes it. */
 static ngx_int_t
-ngx_http_rivet_purge_check(ngx_http_rivet_call_t           *call,
+ngx_http_rivet_purge_check(ngx_http_request_t              *r,
                            ngx_http_rivet_purge_requests_t *conf)
 {
     static const ngx_str_t scope = ngx_string("purge");
-    static const ngx_str_t bearer = ngx_string("Bearer");
 
-    ngx_int_t           rc = NGX_OK;
-    ngx_str_t           token;
-    ngx_http_request_t *r = call->request;
+    ngx_int_t rc;
 
     if (conf->allow
         && ngx_cidr_match(r->connection->sockaddr, conf->allow) != NGX_OK)
@@ -104,33 +102,10 @@ ngx_http_rivet_purge_check(ngx_http_rivet_call_t           *call,
                                          &r->connection->addr_text);
     }
 
-    if (conf->tokens) {
-        token = ngx_http_rivet_bearer(r);
-        rc = ngx_http_rivet_tokens_check(conf->tokens, &token, &scope);
-    }
+    rc = conf->tokens ? ngx_http_rivet_api_check_token(r, conf->tokens, &scope)
+                      : NGX_DECLINED;
 
-    if (rc == NGX_HTTP_FORBIDDEN) {
-        return ngx_http_rivet_send_error(r, rc, "api.forbidden",
-                                         "the token's scopes lack \"purge\"");
-    }
-
-    if (rc != NGX_OK) {
-        if (ngx_http_rivet_add_header(r, "www-authenticate", &bearer) == NULL) {
-            return NGX_HTTP_INTERNAL_SERVER_ERROR;
-        }
-
-        return ngx_http_rivet_send_error(
-            r, rc, "auth.invalid_token",
-            "send a known token as \"Authorization: Bearer TOKEN\"");
-    }
-
-    if (ngx_rivet_store_is_readonly(call->gateway->store)) {
-        return ngx_http_rivet_send_error(
-            r, NGX_HTTP_FORBIDDEN, "api.read_only",
-            "a gateway whose \"rivet_store\" is \"readonly\" cannot broadcast");
-    }
-
-    return NGX_DECLINED;
+    return rc == NGX_DECLINED ? ngx_http_rivet_api_check_writable(r) : rc;
 }
 
 
@@ -243,44 +218,26 @@ ngx_http_rivet_purge_publish(ngx_http_rivet_call_t           *call,
     }
 
     rc = ngx_http_discard_request_body(r);
-    if (rc != NGX_OK) {
-        return rc;
-    }
 
-    rc = ngx_http_rivet_api_publish(call);
-
-    if (rc == NGX_DONE) {
-        r->main->count++;
-    }
-
-    return rc;
+    return rc == NGX_OK ? ngx_http_rivet_api_publish(call) : rc;
 }
 
 
 static ngx_int_t
 ngx_http_rivet_purge_content_handler(ngx_http_request_t *r)
 {
-    static const ngx_str_t no_store = ngx_string("no-store");
-
     ngx_int_t                        rc;
-    ngx_http_rivet_call_t           *call;
+    ngx_http_rivet_call_t           *call = ngx_http_rivet_api_call(r);
     ngx_http_rivet_purge_loc_conf_t *plcf;
 
-    call = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_call_t));
-
-    if (call == NULL
-        || ngx_http_rivet_add_header(r, "cache-control", &no_store) == NULL)
-    {
+    if (call == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    call->request = r;
-    call->gateway = ngx_http_get_module_main_conf(r, ngx_http_rivet_module);
     ngx_str_set(&call->name, NGX_RIVET_PURGE_SUBJECT);
 
     plcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_purge_module);
-
-    rc = ngx_http_rivet_purge_check(call, plcf->requests);
+    rc = ngx_http_rivet_purge_check(r, plcf->requests);
 
     return rc == NGX_DECLINED
                ? ngx_http_rivet_purge_publish(call, plcf->requests)
@@ -302,9 +259,5 @@ ngx_http_rivet_purge_requests_handler(ngx_http_request_t *r)
         return NGX_DECLINED;
     }
 
-    r->content_handler = ngx_http_rivet_purge_content_handler;
-
-    /* skips the rest of the phase, so try_files does not lead away */
-
-    return NGX_OK;
+    return ngx_http_rivet_take_content(r, ngx_http_rivet_purge_content_handler);
 }

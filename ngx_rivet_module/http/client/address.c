@@ -194,8 +194,8 @@ ngx_http_rivet_address_targeted(ngx_http_rivet_address_t *address,
 
 
 ngx_int_t
-ngx_http_rivet_address_parse(ngx_http_rivet_address_t        *address,
-                             const ngx_http_rivet_envelope_t *in)
+ngx_http_rivet_address_parse(ngx_http_rivet_address_t             *address,
+                             const ngx_http_rivet_address_input_t *in)
 {
     ngx_str_t  query = in->uri, seen = in->seen, prefix = in->prefix;
     ngx_str_t  path = ngx_rivet_text_cut(&query, '?'), inner = path, rest;

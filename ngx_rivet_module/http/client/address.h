@@ -4,8 +4,8 @@
  * memory ran out; what is wrong with a request goes into "fault".
  */
 
-#ifndef NGX_HTTP_RIVET_ADDRESS_H
-#define NGX_HTTP_RIVET_ADDRESS_H
+#ifndef NGX_HTTP_RIVET_CLIENT_ADDRESS_H
+#define NGX_HTTP_RIVET_CLIENT_ADDRESS_H
 
 #include "directory/record.h"
 
@@ -39,7 +39,7 @@ typedef struct {
     ngx_str_t  actor;    /* from a header or a subprotocol */
     ngx_uint_t method;   /* NGX_HTTP_GET and so on */
     ngx_flag_t targeted; /* "x-rivet-target: actor", or its subprotocol */
-} ngx_http_rivet_envelope_t;
+} ngx_http_rivet_address_input_t;
 
 typedef struct {
     ngx_pool_t                *pool;
@@ -64,8 +64,9 @@ typedef struct {
 
 /* For both, "address" is zeroed but for its pool. */
 
-ngx_int_t ngx_http_rivet_address_parse(ngx_http_rivet_address_t        *address,
-                                       const ngx_http_rivet_envelope_t *in);
+ngx_int_t ngx_http_rivet_address_parse(
+    ngx_http_rivet_address_t             *address,
+    const ngx_http_rivet_address_input_t *in);
 
 /* Where the ID comes from elsewhere: takes out "rvt-token" and nothing else. */
 ngx_int_t ngx_http_rivet_address_plain(ngx_http_rivet_address_t *address,

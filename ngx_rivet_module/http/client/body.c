@@ -1,6 +1,6 @@
 /* The body of a REST call, which is read before nginx's access checks. */
 
-#include "http/client/request.h"
+#include "http/client/client.h"
 #include "http/reply.h"
 
 
@@ -9,20 +9,20 @@ static ngx_http_request_body_filter_pt ngx_http_rivet_next_body_filter;
 
 /* nginx holds a body of unknown length only to "client_max_body_size". */
 static ngx_int_t
-ngx_http_rivet_door_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
+ngx_http_rivet_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
 {
-    ngx_chain_t            *cl;
-    ngx_http_rivet_visit_t *visit;
+    ngx_chain_t          *cl;
+    ngx_http_rivet_ctx_t *ctx;
 
-    visit = ngx_http_get_module_ctx(r, ngx_http_rivet_door_module);
+    ctx = ngx_http_get_module_ctx(r, ngx_http_rivet_module);
 
-    if (visit && visit->reads_body) {
+    if (ctx && ctx->reads_body) {
 
         for (cl = in; cl; cl = cl->next) {
-            visit->body_size += ngx_buf_size(cl->buf);
+            ctx->body_size += ngx_buf_size(cl->buf);
         }
 
-        if (visit->body_size > (off_t) NGX_HTTP_RIVET_BODY_MAX) {
+        if (ctx->body_size > (off_t) NGX_HTTP_RIVET_BODY_MAX) {
             r->lingering_close = 1;
             return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
         }
@@ -33,39 +33,35 @@ ngx_http_rivet_door_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
 
 
 static void
-ngx_http_rivet_door_body_handler(ngx_http_request_t *r)
+ngx_http_rivet_body_handler(ngx_http_request_t *r)
 {
-    ngx_str_t               body;
-    ngx_http_rivet_visit_t *visit = ngx_http_rivet_visit_find(r);
+    ngx_str_t             body;
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_ctx(r);
 
     if (ngx_http_rivet_body_text(r, NGX_HTTP_RIVET_BODY_MAX, &body) != NGX_OK
-        || ngx_http_rivet_address_body(&visit->address, &body) != NGX_OK)
+        || ngx_http_rivet_address_body(&ctx->address, &body) != NGX_OK)
     {
         ngx_http_finalize_request(r, NGX_HTTP_INTERNAL_SERVER_ERROR);
         return;
     }
 
-    r->preserve_body = 1;
-    r->write_event_handler = ngx_http_core_run_phases;
-    r->phase_handler++;
-
-    ngx_http_core_run_phases(r);
+    ngx_http_rivet_continue_phases(r);
 }
 
 
 ngx_int_t
-ngx_http_rivet_door_read_body(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_read_rest_body(ngx_http_rivet_ctx_t *ctx)
 {
     ngx_int_t           rc;
-    ngx_http_request_t *r = visit->request;
+    ngx_http_request_t *r = ctx->request;
 
-    visit->reads_body = 1;
+    ctx->reads_body = 1;
 
     rc = ngx_http_rivet_read_body(r, NGX_HTTP_RIVET_BODY_MAX,
-                                  ngx_http_rivet_door_body_handler);
+                                  ngx_http_rivet_body_handler);
 
     if (rc == NGX_DECLINED) {
-        visit->body_size = r->headers_in.content_length_n;
+        ctx->body_size = r->headers_in.content_length_n;
         return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
     }
 
@@ -74,8 +70,8 @@ ngx_http_rivet_door_read_body(ngx_http_rivet_visit_t *visit)
 
 
 void
-ngx_http_rivet_door_body_init(void)
+ngx_http_rivet_add_body_filter(void)
 {
     ngx_http_rivet_next_body_filter = ngx_http_top_request_body_filter;
-    ngx_http_top_request_body_filter = ngx_http_rivet_door_body_filter;
+    ngx_http_top_request_body_filter = ngx_http_rivet_body_filter;
 }

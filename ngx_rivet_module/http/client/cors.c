@@ -3,13 +3,6 @@
 #include "http/reply.h"
 
 
-static ngx_flag_t
-ngx_http_rivet_cors_equal(const ngx_str_t *a, const ngx_str_t *b)
-{
-    return a->len == b->len && ngx_strncasecmp(a->data, b->data, a->len) == 0;
-}
-
-
 /* Browsers leave the scheme's own port out of an origin. */
 static void
 ngx_http_rivet_cors_drop_port(ngx_str_t *text, ngx_flag_t tls)
@@ -48,16 +41,16 @@ ngx_http_rivet_cors_read_origin(ngx_str_t *origin)
 char *
 ngx_http_rivet_cors_origins(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
-    ngx_str_t                  *args = cf->args->elts, *origin;
-    ngx_uint_t                  i;
-    ngx_http_rivet_door_conf_t *dcf = conf;
+    ngx_str_t                 *args = cf->args->elts, *origin;
+    ngx_uint_t                 i;
+    ngx_http_rivet_loc_conf_t *rlcf = conf;
 
-    if (dcf->origins) {
+    if (rlcf->origins) {
         return "is duplicate";
     }
 
-    dcf->origins = ngx_array_create(cf->pool, 2, sizeof(ngx_str_t));
-    if (dcf->origins == NULL) {
+    rlcf->origins = ngx_array_create(cf->pool, 2, sizeof(ngx_str_t));
+    if (rlcf->origins == NULL) {
         return NGX_CONF_ERROR;
     }
 
@@ -66,7 +59,7 @@ ngx_http_rivet_cors_origins(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     }
 
     for (i = 1; i < cf->args->nelts; i++) {
-        origin = ngx_array_push(dcf->origins);
+        origin = ngx_array_push(rlcf->origins);
         if (origin == NULL) {
             return NGX_CONF_ERROR;
         }
@@ -119,19 +112,19 @@ ngx_http_rivet_cors_is_own(ngx_http_request_t *r, const ngx_str_t *origin)
     ours = r->headers_in.host->value;
     ngx_http_rivet_cors_drop_port(&ours, tls);
 
-    return ngx_http_rivet_cors_equal(&ours, &theirs);
+    return ngx_rivet_text_equal_nocase(&ours, &theirs);
 }
 
 
 ngx_flag_t
-ngx_http_rivet_cors_allows(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_cors_allows(ngx_http_rivet_ctx_t *ctx)
 {
     ngx_str_t   *listed;
     ngx_uint_t   i;
-    ngx_array_t *origins = visit->conf->origins;
+    ngx_array_t *origins = ctx->conf->origins;
 
-    if (visit->origin == NULL
-        || (origins ? origins->nelts == 0 : !visit->conf->tokens->off))
+    if (ctx->origin == NULL
+        || (origins ? origins->nelts == 0 : !ctx->conf->tokens->off))
     {
         return 1;
     }
@@ -139,29 +132,29 @@ ngx_http_rivet_cors_allows(ngx_http_rivet_visit_t *visit)
     for (i = 0; origins && i < origins->nelts; i++) {
         listed = origins->elts;
 
-        if (ngx_http_rivet_cors_equal(&listed[i], &visit->origin->value)) {
+        if (ngx_rivet_text_equal_nocase(&listed[i], &ctx->origin->value)) {
             return 1;
         }
     }
 
-    return ngx_http_rivet_cors_is_own(visit->request, &visit->origin->value);
+    return ngx_http_rivet_cors_is_own(ctx->request, &ctx->origin->value);
 }
 
 
 ngx_flag_t
-ngx_http_rivet_cors_is_preflight(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_cors_is_preflight(ngx_http_rivet_ctx_t *ctx)
 {
     ngx_table_elt_t    *h;
-    ngx_http_request_t *r = visit->request;
+    ngx_http_request_t *r = ctx->request;
 
-    if (visit->origin == NULL || r != r->main
+    if (ctx->origin == NULL || r != r->main
         || !ngx_http_rivet_find_header(r, "access-control-request-method"))
     {
         return 0;
     }
 
-    if (visit->address.addressee != NGX_HTTP_RIVET_FOR_NOBODY
-        || visit->address.rest_path || visit->conf->fallback.len == 0)
+    if (ctx->address.addressee != NGX_HTTP_RIVET_FOR_NOBODY
+        || ctx->address.rest_path || ctx->conf->fallback.len == 0)
     {
         return 1;
     }
@@ -218,9 +211,9 @@ ngx_http_rivet_cors_preflight(ngx_http_request_t *r)
 
 
 ngx_int_t
-ngx_http_rivet_cors_headers(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_cors_headers(ngx_http_rivet_ctx_t *ctx)
 {
-    ngx_http_request_t *r = visit->request;
+    ngx_http_request_t *r = ctx->request;
 
     /* without an origin too, or a cache would give this answer to a page */
 
@@ -228,12 +221,12 @@ ngx_http_rivet_cors_headers(ngx_http_rivet_visit_t *visit)
         return NGX_ERROR;
     }
 
-    if (visit->origin == NULL || !ngx_http_rivet_cors_allows(visit)) {
+    if (ctx->origin == NULL || !ngx_http_rivet_cors_allows(ctx)) {
         return NGX_OK;
     }
 
     if (ngx_http_rivet_add_header(r, "access-control-allow-origin",
-                                  &visit->origin->value)
+                                  &ctx->origin->value)
         && ngx_http_rivet_cors_add(r, "access-control-allow-credentials",
                                    "true")
         && ngx_http_rivet_cors_add(

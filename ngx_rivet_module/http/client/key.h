@@ -4,8 +4,8 @@
  * Results are in the pool or point into the input, and their data is not NULL.
  */
 
-#ifndef NGX_HTTP_RIVET_KEY_H
-#define NGX_HTTP_RIVET_KEY_H
+#ifndef NGX_HTTP_RIVET_CLIENT_KEY_H
+#define NGX_HTTP_RIVET_CLIENT_KEY_H
 
 #include <ngx_config.h>
 #include <ngx_core.h>

@@ -3,24 +3,26 @@
  * each reads it; the steps between return as a content handler does.
  */
 
-#include "http/client/request.h"
-#include "http/proxy/find.h"
+#include "http/client/client.h"
+#include "http/find.h"
 #include "http/client/key.h"
 #include "http/reply.h"
+#include "http/wait.h"
 
 
 struct ngx_http_rivet_rest_s {
     ngx_http_rivet_finder_t finder;
-    ngx_rivet_edit_t       *edit;          /* while it runs */
-    unsigned                made_sure : 1; /* that the actor exists */
-    unsigned                created : 1;
-    unsigned                destroying : 1;
+    ngx_int_t (*found)(ngx_http_rivet_ctx_t *ctx); /* the step after a lookup */
+    ngx_rivet_edit_t *edit;                        /* while it runs */
+    unsigned          made_sure : 1;               /* that the actor exists */
+    unsigned          created : 1;
+    unsigned          destroying : 1;
 };
 
 typedef struct ngx_http_rivet_rest_s ngx_http_rivet_rest_t;
 
 
-static ngx_int_t ngx_http_rivet_rest_read(ngx_http_rivet_visit_t *visit);
+static ngx_int_t ngx_http_rivet_rest_read(ngx_http_rivet_ctx_t *ctx);
 
 
 ngx_int_t
@@ -52,8 +54,8 @@ ngx_http_rivet_rest_text(ngx_rivet_json_t *record, const char *name,
 
 /* A record that was not made from a key has none of these members. */
 static ngx_int_t
-ngx_http_rivet_rest_describe(ngx_http_rivet_visit_t *visit,
-                             ngx_rivet_json_t *actor, ngx_rivet_json_t *record)
+ngx_http_rivet_rest_describe(ngx_http_rivet_ctx_t *ctx, ngx_rivet_json_t *actor,
+                             ngx_rivet_json_t *record)
 {
     static const char *const texts[][2] = { { "name", "" },
                                             { "namespace", "default" },
@@ -66,13 +68,13 @@ ngx_http_rivet_rest_describe(ngx_http_rivet_visit_t *visit,
     ngx_uint_t i;
 
     if (ngx_rivet_json_is(ngx_rivet_json_get(record, "key"), STRING)
-        && ngx_http_rivet_key_to_slashes(visit->request->pool, &text, &text)
+        && ngx_http_rivet_key_to_slashes(ctx->request->pool, &text, &text)
                != NGX_OK)
     {
         return NGX_ERROR;
     }
 
-    ngx_rivet_json_set_string(actor, "actor_id", &visit->ctx.actor);
+    ngx_rivet_json_set_string(actor, "actor_id", &ctx->address.id);
     ngx_rivet_json_set_string(actor, "key", &text);
 
     for (i = 0; i < sizeof(texts) / sizeof(texts[0]); i++) {
@@ -97,26 +99,25 @@ ngx_http_rivet_rest_describe(ngx_http_rivet_visit_t *visit,
 
 
 static ngx_flag_t
-ngx_http_rivet_rest_creates(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_rest_creates(ngx_http_rivet_ctx_t *ctx)
 {
-    return visit->address.operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
-           || visit->address.operation == NGX_HTTP_RIVET_OP_CREATE;
+    return ctx->address.operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
+           || ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE;
 }
 
 
 /* "record" is NULL for an empty list. */
 static ngx_int_t
-ngx_http_rivet_rest_answer(ngx_http_rivet_visit_t *visit,
-                           ngx_rivet_json_t       *record)
+ngx_http_rivet_rest_answer(ngx_http_rivet_ctx_t *ctx, ngx_rivet_json_t *record)
 {
     ngx_rivet_json_t   *json, *actor, *list;
-    ngx_http_request_t *r = visit->request;
+    ngx_http_request_t *r = ctx->request;
 
     json = ngx_rivet_json_new(r->pool, NGX_RIVET_JSON_OBJECT);
 
-    if (ngx_http_rivet_rest_creates(visit)) {
+    if (ngx_http_rivet_rest_creates(ctx)) {
         actor = ngx_rivet_json_set(json, "actor", NGX_RIVET_JSON_OBJECT);
-        ngx_rivet_json_set_flag(json, "created", visit->rest->created);
+        ngx_rivet_json_set_flag(json, "created", ctx->rest->created);
 
     } else {
         list = ngx_rivet_json_set(json, "actors", NGX_RIVET_JSON_ARRAY);
@@ -128,8 +129,7 @@ ngx_http_rivet_rest_answer(ngx_http_rivet_visit_t *visit,
             "cursor", NGX_RIVET_JSON_NULL);
     }
 
-    if (record && ngx_http_rivet_rest_describe(visit, actor, record) != NGX_OK)
-    {
+    if (record && ngx_http_rivet_rest_describe(ctx, actor, record) != NGX_OK) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
@@ -139,227 +139,218 @@ ngx_http_rivet_rest_answer(ngx_http_rivet_visit_t *visit,
 
 /* It has been made, and its record cannot be read back. */
 static ngx_int_t
-ngx_http_rivet_rest_answer_as_asked(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_rest_answer_as_asked(ngx_http_rivet_ctx_t *ctx)
 {
     ngx_rivet_actor_t actor;
 
-    if (ngx_rivet_actor_init(&actor, visit->request->pool) != NGX_OK) {
+    if (ngx_rivet_actor_init(&actor, ctx->request->pool) != NGX_OK) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    ngx_rivet_actor_describe(&actor, &visit->address.spec);
+    ngx_rivet_actor_describe(&actor, &ctx->address.spec);
 
-    return ngx_http_rivet_rest_answer(visit, actor.json);
+    return ngx_http_rivet_rest_answer(ctx, actor.json);
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_duplicate(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_rest_duplicate(ngx_http_rivet_ctx_t *ctx)
 {
-    return ngx_http_rivet_refuse(visit, NGX_HTTP_CONFLICT,
-                                 "actor.duplicate_key",
-                                 "An actor with this key exists.");
+    return ngx_http_rivet_fail(ctx, NGX_HTTP_CONFLICT, "actor.duplicate_key",
+                               "An actor with this key exists.");
 }
 
 
 /* A write may have reached the store, so a 503 would be a lie. */
 static ngx_int_t
-ngx_http_rivet_rest_unsure(ngx_http_rivet_visit_t *visit, ngx_str_t *reason)
+ngx_http_rivet_rest_unsure(ngx_http_rivet_ctx_t *ctx, ngx_str_t *reason)
 {
-    ngx_log_error(NGX_LOG_ERR, visit->request->connection->log, 0,
+    ngx_log_error(NGX_LOG_ERR, ctx->request->connection->log, 0,
                   "actor \"%V\" may or may not be written: %V",
-                  &visit->ctx.actor, reason);
+                  &ctx->address.id, reason);
 
-    return ngx_http_rivet_refuse(visit, NGX_HTTP_BAD_GATEWAY,
-                                 "guard.upstream_error",
-                                 "The store failed. The call may or may not "
-                                 "have taken effect.");
+    return ngx_http_rivet_fail(ctx, NGX_HTTP_BAD_GATEWAY,
+                               "guard.upstream_error",
+                               "The store failed. The call may or may not "
+                               "have taken effect.");
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_made(ngx_http_rivet_finder_t *finder)
+ngx_http_rivet_rest_made(ngx_http_rivet_ctx_t *ctx)
 {
-    ngx_http_rivet_visit_t *visit = finder->data;
+    ngx_http_rivet_finder_t *finder = &ctx->rest->finder;
 
     /* sent again, it would meet its own actor, or make a second */
 
     if (finder->lookup.answer == NGX_RIVET_UNAVAILABLE
-        && visit->address.operation == NGX_HTTP_RIVET_OP_CREATE)
+        && ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE)
     {
-        return ngx_http_rivet_rest_unsure(visit, &finder->lookup.reason);
+        return ngx_http_rivet_rest_unsure(ctx, &finder->lookup.reason);
     }
 
     if (finder->lookup.answer != NGX_RIVET_FOUND) {
-        return ngx_http_rivet_door_turn_away(
-            visit->request, finder->lookup.answer, &finder->lookup.reason);
+        return ngx_http_rivet_fail_lookup(ctx, finder->lookup.answer,
+                                          &finder->lookup.reason);
     }
 
     /* a random ID is nobody else's, even if a retry was what found it */
 
-    visit->rest->created =
-        finder->lookup.created || !visit->address.spec.key.data;
-    visit->rest->made_sure = 1;
+    ctx->rest->created = finder->lookup.created || !ctx->address.spec.key.data;
+    ctx->rest->made_sure = 1;
 
-    if (!visit->rest->created
-        && visit->address.operation == NGX_HTTP_RIVET_OP_CREATE)
-    {
-        return ngx_http_rivet_rest_duplicate(visit);
+    if (!ctx->rest->created
+        && ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE) {
+        return ngx_http_rivet_rest_duplicate(ctx);
     }
 
-    return ngx_http_rivet_rest_read(visit);
+    return ngx_http_rivet_rest_read(ctx);
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_find(ngx_http_rivet_visit_t *visit,
-                         ngx_rivet_spec_t       *create,
-                         ngx_int_t (*found)(ngx_http_rivet_finder_t *finder))
+ngx_http_rivet_rest_find(ngx_http_rivet_ctx_t *ctx, ngx_rivet_spec_t *create,
+                         ngx_int_t (*found)(ngx_http_rivet_ctx_t *ctx))
 {
-    ngx_http_rivet_finder_t *finder = &visit->rest->finder;
+    ngx_int_t                rc;
+    ngx_http_rivet_finder_t *finder = &ctx->rest->finder;
 
-    finder->request = visit->request;
-    finder->found = found;
-    finder->data = visit;
-    finder->lookup.id = visit->ctx.actor;
+    ctx->rest->found = found;
+
+    finder->request = ctx->request;
+    finder->lookup.id = ctx->address.id;
     finder->lookup.create = create;
     finder->lookup.passive = create == NULL;
 
-    return ngx_http_rivet_find(finder);
+    rc = ngx_http_rivet_find(finder);
+
+    return rc == NGX_OK ? found(ctx) : rc;
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_forbid_destroying(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_rest_forbid_destroying(ngx_http_rivet_ctx_t *ctx)
 {
-    return ngx_http_rivet_refuse(visit, NGX_HTTP_FORBIDDEN,
-                                 "auth.insufficient_permissions",
-                                 "Destroying an actor needs "
-                                 "\"rivet_destroy on\".");
+    return ngx_http_rivet_fail(ctx, NGX_HTTP_FORBIDDEN,
+                               "auth.insufficient_permissions",
+                               "Destroying an actor needs "
+                               "\"rivet_destroy on\".");
 }
 
 
 /* The actor has no record, or has been destroyed. */
 static ngx_int_t
-ngx_http_rivet_rest_absent(ngx_http_rivet_visit_t *visit,
-                           ngx_rivet_answer_e      answer)
+ngx_http_rivet_rest_absent(ngx_http_rivet_ctx_t *ctx, ngx_rivet_answer_e answer)
 {
-    ngx_http_rivet_operation_e operation = visit->address.operation;
+    ngx_http_rivet_operation_e operation = ctx->address.operation;
 
-    if (ngx_http_rivet_rest_creates(visit) && visit->conf->create) {
-        return ngx_http_rivet_rest_find(visit, &visit->address.spec,
+    if (ngx_http_rivet_rest_creates(ctx) && ctx->conf->create) {
+        return ngx_http_rivet_rest_find(ctx, &ctx->address.spec,
                                         ngx_http_rivet_rest_made);
     }
 
     if ((operation == NGX_HTTP_RIVET_OP_GET
          || operation == NGX_HTTP_RIVET_OP_GET_FOR_ID)
-        && !(answer == NGX_RIVET_NO_RECORD && visit->conf->fallback.len))
+        && !(answer == NGX_RIVET_NO_RECORD && ctx->conf->fallback.len))
     {
-        return ngx_http_rivet_rest_answer(visit, NULL);
+        return ngx_http_rivet_rest_answer(ctx, NULL);
     }
 
-    return ngx_http_rivet_door_turn_away(visit->request, answer, NULL);
+    return ngx_http_rivet_fail_lookup(ctx, answer, NULL);
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_failed(ngx_http_rivet_visit_t *visit,
-                           ngx_rivet_edit_t       *edit)
+ngx_http_rivet_rest_failed(ngx_http_rivet_ctx_t *ctx, ngx_rivet_edit_t *edit)
 {
-    if (visit->rest->destroying && edit->result == NGX_RIVET_EDIT_FAILED) {
-        return ngx_http_rivet_rest_unsure(visit, &edit->reason);
+    if (ctx->rest->destroying && edit->result == NGX_RIVET_EDIT_FAILED) {
+        return ngx_http_rivet_rest_unsure(ctx, &edit->reason);
     }
 
-    return ngx_http_rivet_door_turn_away(visit->request, NGX_RIVET_UNAVAILABLE,
-                                         &edit->reason);
+    return ngx_http_rivet_fail_lookup(ctx, NGX_RIVET_UNAVAILABLE,
+                                      &edit->reason);
 }
 
 
 /* An ID that the call's namespace does not hold is as good as destroyed. */
 static ngx_flag_t
-ngx_http_rivet_rest_is_foreign(ngx_http_rivet_visit_t *visit,
-                               ngx_rivet_json_t       *record)
+ngx_http_rivet_rest_is_foreign(ngx_http_rivet_ctx_t *ctx,
+                               ngx_rivet_json_t     *record)
 {
-    ngx_str_t        *asked = &visit->address.spec.space;
+    ngx_str_t        *asked = &ctx->address.spec.space;
     ngx_rivet_json_t *space = ngx_rivet_json_get(record, "namespace");
 
-    return visit->address.spec.name.len == 0 && asked->len
+    return ctx->address.spec.name.len == 0 && asked->len
            && ngx_rivet_json_is(space, STRING)
            && !ngx_rivet_text_equal(asked, &space->text);
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_decide(ngx_http_rivet_visit_t *visit,
-                           ngx_rivet_edit_t       *edit)
+ngx_http_rivet_rest_decide(ngx_http_rivet_ctx_t *ctx, ngx_rivet_edit_t *edit)
 {
     static const ngx_str_t nothing = ngx_string("{}");
 
     ngx_flag_t             read = edit->result == NGX_RIVET_EDIT_OK;
-    ngx_http_rivet_rest_t *rest = visit->rest;
+    ngx_http_rivet_rest_t *rest = ctx->rest;
 
     if (rest->made_sure) {
         return read && edit->exists
-                   ? ngx_http_rivet_rest_answer(visit, edit->actor.json)
-                   : ngx_http_rivet_rest_answer_as_asked(visit);
+                   ? ngx_http_rivet_rest_answer(ctx, edit->actor.json)
+                   : ngx_http_rivet_rest_answer_as_asked(ctx);
     }
 
     if (!read) {
-        return ngx_http_rivet_rest_failed(visit, edit);
+        return ngx_http_rivet_rest_failed(ctx, edit);
     }
 
     if (!edit->exists) {
-        return ngx_http_rivet_rest_absent(visit, NGX_RIVET_NO_RECORD);
+        return ngx_http_rivet_rest_absent(ctx, NGX_RIVET_NO_RECORD);
     }
 
-    if (ngx_http_rivet_rest_is_foreign(visit, edit->actor.json)) {
-        return ngx_http_rivet_rest_absent(visit, NGX_RIVET_DESTROYED);
+    if (ngx_http_rivet_rest_is_foreign(ctx, edit->actor.json)) {
+        return ngx_http_rivet_rest_absent(ctx, NGX_RIVET_DESTROYED);
     }
 
-    if (visit->address.operation == NGX_HTTP_RIVET_OP_DESTROY) {
-        return ngx_http_rivet_send(visit->request, NGX_HTTP_OK,
+    if (ctx->address.operation == NGX_HTTP_RIVET_OP_DESTROY) {
+        return ngx_http_rivet_send(ctx->request, NGX_HTTP_OK,
                                    "application/json", &nothing);
     }
 
     if (edit->actor.destroyed) {
-        return ngx_http_rivet_rest_absent(visit, NGX_RIVET_DESTROYED);
+        return ngx_http_rivet_rest_absent(ctx, NGX_RIVET_DESTROYED);
     }
 
-    return visit->address.operation == NGX_HTTP_RIVET_OP_CREATE
-               ? ngx_http_rivet_rest_duplicate(visit)
-               : ngx_http_rivet_rest_answer(visit, edit->actor.json);
+    return ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE
+               ? ngx_http_rivet_rest_duplicate(ctx)
+               : ngx_http_rivet_rest_answer(ctx, edit->actor.json);
 }
 
 
 static void
 ngx_http_rivet_rest_on_edit(ngx_rivet_edit_t *edit)
 {
-    ngx_http_rivet_visit_t *visit = edit->data;
-    ngx_http_request_t     *r = visit->request;
-    ngx_connection_t       *c = r->connection;
+    ngx_http_rivet_ctx_t *ctx = edit->data;
 
-    ngx_http_set_log_request(c->log, r);
+    ctx->rest->edit = NULL;
 
-    visit->rest->edit = NULL;
-    r->read_event_handler = ngx_http_block_reading;
-
-    ngx_http_finalize_request(r, ngx_http_rivet_rest_decide(visit, edit));
-    ngx_http_run_posted_requests(c);
+    ngx_http_rivet_resume(ctx->request);
+    ngx_http_rivet_finish(ctx->request, ngx_http_rivet_rest_decide(ctx, edit));
 }
 
 
 static ngx_int_t
 ngx_http_rivet_rest_destroy(ngx_rivet_edit_t *edit)
 {
-    ngx_http_rivet_visit_t *visit = edit->data;
+    ngx_http_rivet_ctx_t *ctx = edit->data;
 
     if (!edit->exists || edit->actor.destroyed
-        || ngx_http_rivet_rest_is_foreign(visit, edit->actor.json))
+        || ngx_http_rivet_rest_is_foreign(ctx, edit->actor.json))
     {
         return NGX_DONE;
     }
 
-    visit->rest->destroying = 1;
+    ctx->rest->destroying = 1;
 
     ngx_rivet_actor_destroy(&edit->actor);
 
@@ -368,59 +359,52 @@ ngx_http_rivet_rest_destroy(ngx_rivet_edit_t *edit)
 
 
 static ngx_int_t
-ngx_http_rivet_rest_read(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_rest_read(ngx_http_rivet_ctx_t *ctx)
 {
-    ngx_rivet_edit_t           *edit;
-    ngx_http_request_t         *r = visit->request;
-    ngx_http_rivet_main_conf_t *rmcf;
+    ngx_rivet_edit_t   *edit;
+    ngx_http_request_t *r = ctx->request;
 
-    rmcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_module);
-
-    edit = ngx_rivet_edit_actor(rmcf->directory, &visit->ctx.actor);
+    edit = ngx_rivet_edit_actor(ngx_http_rivet_main_conf(r)->directory,
+                                &ctx->address.id);
     if (edit == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    if (visit->address.operation == NGX_HTTP_RIVET_OP_DESTROY) {
+    if (ctx->address.operation == NGX_HTTP_RIVET_OP_DESTROY) {
         edit->change = ngx_http_rivet_rest_destroy;
     }
 
     edit->handler = ngx_http_rivet_rest_on_edit;
-    edit->data = visit;
-    visit->rest->edit = edit;
-
-    r->read_event_handler = ngx_http_test_reading;
-    r->write_event_handler = ngx_http_request_empty_handler;
-    r->main->count++;
+    edit->data = ctx;
+    ctx->rest->edit = edit;
 
     ngx_rivet_edit_start(edit);
 
-    return NGX_DONE;
+    return ngx_http_rivet_suspend(r);
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_looked(ngx_http_rivet_finder_t *finder)
+ngx_http_rivet_rest_looked(ngx_http_rivet_ctx_t *ctx)
 {
-    ngx_rivet_answer_e      answer = finder->lookup.answer;
-    ngx_http_rivet_visit_t *visit = finder->data;
+    ngx_http_rivet_finder_t *finder = &ctx->rest->finder;
+    ngx_rivet_answer_e       answer = finder->lookup.answer;
 
     if (answer == NGX_RIVET_UNAVAILABLE) {
-        return ngx_http_rivet_door_turn_away(visit->request, answer,
-                                             &finder->lookup.reason);
+        return ngx_http_rivet_fail_lookup(ctx, answer, &finder->lookup.reason);
     }
 
-    if (visit->address.operation == NGX_HTTP_RIVET_OP_DESTROY
+    if (ctx->address.operation == NGX_HTTP_RIVET_OP_DESTROY
         && answer != NGX_RIVET_NO_RECORD)
     {
-        return ngx_http_rivet_rest_forbid_destroying(visit);
+        return ngx_http_rivet_rest_forbid_destroying(ctx);
     }
 
     if (answer == NGX_RIVET_NO_RECORD || answer == NGX_RIVET_DESTROYED) {
-        return ngx_http_rivet_rest_absent(visit, answer);
+        return ngx_http_rivet_rest_absent(ctx, answer);
     }
 
-    return ngx_http_rivet_rest_read(visit);
+    return ngx_http_rivet_rest_read(ctx);
 }
 
 
@@ -437,44 +421,46 @@ ngx_http_rivet_rest_cleanup(void *data)
 
 
 ngx_int_t
-ngx_http_rivet_rest_handler(ngx_http_rivet_visit_t *visit)
+ngx_http_rivet_rest(ngx_http_rivet_ctx_t *ctx)
 {
-    ngx_flag_t                  destroys;
-    ngx_http_cleanup_t         *cln;
-    ngx_http_rivet_door_conf_t *conf = visit->conf;
+    ngx_flag_t                 destroys;
+    ngx_http_rivet_rest_t     *rest = ctx->rest;
+    ngx_http_rivet_loc_conf_t *conf = ctx->conf;
 
-    if (visit->address.operation == NGX_HTTP_RIVET_OP_LIST) {
-        return conf->fallback.len
-                   ? ngx_http_rivet_door_fall_back(visit)
-                   : ngx_http_rivet_refuse(visit, NGX_HTTP_BAD_REQUEST,
-                                           "actor.invalid_listing",
-                                           "Give one ID as \"actor_ids\", or "
-                                           "\"name\" and \"key\".");
+    if (rest && rest->finder.state) {
+        return ngx_http_rivet_rest_find(ctx, rest->finder.lookup.create,
+                                        rest->found);
     }
 
-    destroys = visit->address.operation == NGX_HTTP_RIVET_OP_DESTROY;
+    if (ctx->address.operation == NGX_HTTP_RIVET_OP_LIST) {
+        return conf->fallback.len
+                   ? ngx_http_rivet_fall_back(ctx)
+                   : ngx_http_rivet_fail(ctx, NGX_HTTP_BAD_REQUEST,
+                                         "actor.invalid_listing",
+                                         "Give one ID as \"actor_ids\", or "
+                                         "\"name\" and \"key\".");
+    }
+
+    destroys = ctx->address.operation == NGX_HTTP_RIVET_OP_DESTROY;
 
     if (destroys && !conf->destroy && conf->fallback.len == 0) {
-        return ngx_http_rivet_rest_forbid_destroying(visit);
+        return ngx_http_rivet_rest_forbid_destroying(ctx);
     }
 
-    cln = ngx_http_cleanup_add(visit->request, sizeof(ngx_http_rivet_rest_t));
-    if (cln == NULL) {
+    ctx->rest =
+        ngx_http_rivet_wait_create(ctx->request, sizeof(ngx_http_rivet_rest_t),
+                                   ngx_http_rivet_rest_cleanup);
+    if (ctx->rest == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    visit->rest = cln->data;
-    ngx_memzero(visit->rest, sizeof(ngx_http_rivet_rest_t));
-
-    cln->handler = ngx_http_rivet_rest_cleanup;
 
     if (destroys ? conf->destroy
-                 : ngx_http_rivet_rest_creates(visit) && conf->create)
-    {
-        return ngx_http_rivet_rest_read(visit);
+                 : ngx_http_rivet_rest_creates(ctx) && conf->create) {
+        return ngx_http_rivet_rest_read(ctx);
     }
 
     /* lookups share their reads, and bound those that find nothing */
 
-    return ngx_http_rivet_rest_find(visit, NULL, ngx_http_rivet_rest_looked);
+    return ngx_http_rivet_rest_find(ctx, NULL, ngx_http_rivet_rest_looked);
 }

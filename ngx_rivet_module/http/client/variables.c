@@ -1,9 +1,10 @@
 /* The $rivet_* variables that describe a request and its route. */
 
-#include "http/client/request.h"
+#include "http/client/client.h"
+#include "http/headers.h"
 
 
-#define ngx_http_rivet_field(member) offsetof(ngx_http_rivet_visit_t, member)
+#define ngx_http_rivet_field(member) offsetof(ngx_http_rivet_ctx_t, member)
 
 
 /* Indexed by ngx_http_rivet_operation_e. */
@@ -15,26 +16,26 @@ static const ngx_str_t ngx_http_rivet_operations[] = {
 
 
 /* Leaves the variable without a value, and returns where to get one, if so. */
-static ngx_http_rivet_visit_t *
+static ngx_http_rivet_ctx_t *
 ngx_http_rivet_variable_source(ngx_http_request_t        *r,
                                ngx_http_variable_value_t *v)
 {
-    ngx_http_rivet_visit_t *visit = ngx_http_rivet_visit_find(r);
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_ctx(r);
 
     v->not_found = 1;
 
-    /* "if" and "set" ask before the door has been reached */
+    /* "if" and "set" ask before the preaccess phase */
 
-    if (ngx_http_rivet_route_conf(r)->route
-        && (visit == NULL
-            || (!visit->entered
-                && (visit->uri != r->uri.data
-                    || visit->conf != ngx_http_rivet_door_conf(r)))))
+    if (ngx_http_rivet_loc_conf(r)->route
+        && (ctx == NULL
+            || (!ctx->final
+                && (ctx->uri != r->uri.data
+                    || ctx->conf != ngx_http_rivet_loc_conf(r)))))
     {
-        return ngx_http_rivet_visit_open(r);
+        return ngx_http_rivet_parse_early(r);
     }
 
-    return visit ? visit : ngx_http_rivet_visit_nearest(r);
+    return ctx ? ctx : ngx_http_rivet_ctx_nearest(r);
 }
 
 
@@ -61,10 +62,9 @@ static ngx_int_t
 ngx_http_rivet_variable_string(ngx_http_request_t        *r,
                                ngx_http_variable_value_t *v, uintptr_t offset)
 {
-    u_char *visit = (u_char *) ngx_http_rivet_variable_source(r, v);
+    u_char *ctx = (u_char *) ngx_http_rivet_variable_source(r, v);
 
-    return visit
-               ? ngx_http_rivet_variable_set(v, *(ngx_str_t *) (visit + offset))
+    return ctx ? ngx_http_rivet_variable_set(v, *(ngx_str_t *) (ctx + offset))
                : NGX_OK;
 }
 
@@ -130,17 +130,17 @@ static ngx_int_t
 ngx_http_rivet_variable_actor(ngx_http_request_t        *r,
                               ngx_http_variable_value_t *v, uintptr_t data)
 {
-    ngx_http_rivet_visit_t *visit = ngx_http_rivet_variable_source(r, v);
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_variable_source(r, v);
 
-    if (visit == NULL) {
+    if (ctx == NULL) {
         return NGX_OK;
     }
 
-    if (ngx_http_rivet_visit_evaluate(visit) != NGX_OK) {
+    if (ngx_http_rivet_evaluate_actor(ctx) != NGX_OK) {
         return NGX_ERROR;
     }
 
-    return ngx_http_rivet_variable_set(v, visit->address.id);
+    return ngx_http_rivet_variable_set(v, ctx->address.id);
 }
 
 
@@ -148,14 +148,14 @@ static ngx_int_t
 ngx_http_rivet_variable_operation(ngx_http_request_t        *r,
                                   ngx_http_variable_value_t *v, uintptr_t data)
 {
-    ngx_http_rivet_visit_t *visit = ngx_http_rivet_variable_source(r, v);
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_variable_source(r, v);
 
-    if (visit == NULL) {
+    if (ctx == NULL) {
         return NGX_OK;
     }
 
     return ngx_http_rivet_variable_set(
-        v, ngx_http_rivet_operations[visit->address.operation]);
+        v, ngx_http_rivet_operations[ctx->address.operation]);
 }
 
 
@@ -163,14 +163,14 @@ static ngx_int_t
 ngx_http_rivet_variable_ray(ngx_http_request_t *r, ngx_http_variable_value_t *v,
                             uintptr_t data)
 {
-    ngx_http_rivet_visit_t *visit = ngx_http_rivet_variable_source(r, v);
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_variable_source(r, v);
 
-    if (visit == NULL) {
+    if (ctx == NULL) {
         return NGX_OK;
     }
 
     return ngx_http_rivet_variable_set(
-        v, (ngx_str_t){ NGX_HTTP_RIVET_RAY_LEN, visit->ctx.ray });
+        v, (ngx_str_t){ NGX_HTTP_RIVET_RAY_LEN, ctx->ray });
 }
 
 
@@ -178,14 +178,14 @@ static ngx_int_t
 ngx_http_rivet_variable_generation(ngx_http_request_t        *r,
                                    ngx_http_variable_value_t *v, uintptr_t data)
 {
-    ngx_http_rivet_visit_t *visit = ngx_http_rivet_variable_source(r, v);
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_variable_source(r, v);
 
-    if (visit == NULL || visit->ctx.worker.len == 0) {
+    if (ctx == NULL || ctx->worker.len == 0) {
         return NGX_OK;
     }
 
     return ngx_http_rivet_variable_print(
-        v, ngx_rivet_text_format(r->pool, "%uL", visit->ctx.generation));
+        v, ngx_rivet_text_format(r->pool, "%uL", ctx->generation));
 }
 
 
@@ -194,21 +194,39 @@ ngx_http_rivet_variable_lookup_time(ngx_http_request_t        *r,
                                     ngx_http_variable_value_t *v,
                                     uintptr_t                  data)
 {
-    ngx_msec_t              ms;
-    ngx_http_rivet_visit_t *visit = ngx_http_rivet_variable_source(r, v);
+    ngx_msec_t            ms;
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_variable_source(r, v);
 
-    if (visit == NULL || visit->ctx.status.len == 0) {
+    if (ctx == NULL || ctx->status.len == 0) {
         return NGX_OK;
     }
 
-    ms = visit->ctx.lookup_time;
+    ms = ctx->lookup_time;
 
     return ngx_http_rivet_variable_print(
         v, ngx_rivet_text_format(r->pool, "%M.%03M", ms / 1000, ms % 1000));
 }
 
 
+static ngx_int_t
+ngx_http_rivet_variable_connection(ngx_http_request_t        *r,
+                                   ngx_http_variable_value_t *v, uintptr_t data)
+{
+    static ngx_http_variable_value_t upgrade = ngx_http_variable("upgrade");
+
+    /* through an "h2c" tunnel, a client could send the worker any header */
+
+    *v = ngx_http_rivet_asks_for_websocket(r) ? upgrade
+                                              : ngx_http_variable_null_value;
+
+    return NGX_OK;
+}
+
+
 static ngx_http_variable_t ngx_http_rivet_variables[] = {
+
+    { ngx_string("rivet_connection"), NULL, ngx_http_rivet_variable_connection,
+      0, 0, 0 },
 
     { ngx_string("rivet_actor"), NULL, ngx_http_rivet_variable_actor, 0, 0, 0 },
 
@@ -225,18 +243,18 @@ static ngx_http_variable_t ngx_http_rivet_variables[] = {
       0, 0 },
 
     { ngx_string("rivet_token"), NULL, ngx_http_rivet_variable_token,
-      ngx_http_rivet_field(ctx.token), 0, 0 },
+      ngx_http_rivet_field(token), 0, 0 },
 
     { ngx_string("rivet_ray_id"), NULL, ngx_http_rivet_variable_ray, 0, 0, 0 },
 
     { ngx_string("rivet_worker"), NULL, ngx_http_rivet_variable_string,
-      ngx_http_rivet_field(ctx.worker), 0, 0 },
+      ngx_http_rivet_field(worker), 0, 0 },
 
     { ngx_string("rivet_generation"), NULL, ngx_http_rivet_variable_generation,
       0, 0, 0 },
 
     { ngx_string("rivet_route_status"), NULL, ngx_http_rivet_variable_string,
-      ngx_http_rivet_field(ctx.status), 0, 0 },
+      ngx_http_rivet_field(status), 0, 0 },
 
     { ngx_string("rivet_lookup_time"), NULL,
       ngx_http_rivet_variable_lookup_time, 0, 0, 0 },

@@ -1,9 +1,8 @@
 /* What goes to the worker, and what the gateway reads out of its answer. */
 
 #include "http/cache/cache.h"
-#include "http/client/authorize.h"
-#include "http/hooks/intercept.h"
-#include "http/reply.h"
+#include "http/headers.h"
+#include "http/hooks/upstream.h"
 #include "http/proxy/attempt.h"
 
 
@@ -17,12 +16,6 @@
 #define ngx_http_rivet_put(p, literal)                                         \
     ngx_cpymem(p, literal, sizeof(literal) - 1)
 
-#define ngx_http_rivet_begins(name, literal)                                   \
-    ((name)->len >= sizeof(literal) - 1                                        \
-     && ngx_strncasecmp((name)->data, (u_char *) (literal),                    \
-                        sizeof(literal) - 1)                                   \
-            == 0)
-
 
 /* Is it a header that only the gateway may send to a worker? */
 
@@ -30,20 +23,20 @@ static ngx_flag_t
 ngx_http_rivet_forward_is_reserved(ngx_str_t *name)
 {
     return (name->data[0] | 0x20) == 'x'
-           && (ngx_http_rivet_name_is(name, "x-rivet-actor")
-               || ngx_http_rivet_name_is(name, "x-rivet-actor-generation")
-               || ngx_http_rivet_name_is(name, "x-rivet-actor-key")
-               || ngx_http_rivet_name_is(name, "x-rivet-worker")
-               || ngx_http_rivet_name_is(name, "x-rivet-ray-id")
-               || ngx_http_rivet_begins(name, "x-rivet-internal-"));
+           && (ngx_rivet_text_is_nocase(name, "x-rivet-actor")
+               || ngx_rivet_text_is_nocase(name, "x-rivet-actor-generation")
+               || ngx_rivet_text_is_nocase(name, "x-rivet-actor-key")
+               || ngx_rivet_text_is_nocase(name, "x-rivet-worker")
+               || ngx_rivet_text_is_nocase(name, "x-rivet-ray-id")
+               || ngx_rivet_text_begins_nocase(name, "x-rivet-internal-"));
 }
 
 
 /* "end" is where the line's CRLF is. The copy is no longer than the line. */
 
 static u_char *
-ngx_http_rivet_forward_line(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
-                            u_char *p, u_char *line, u_char *end)
+ngx_http_rivet_forward_line(ngx_http_rivet_ctx_t *ctx, u_char *p, u_char *line,
+                            u_char *end)
 {
     size_t    len;
     u_char   *colon;
@@ -59,7 +52,7 @@ ngx_http_rivet_forward_line(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
     len = value.len;
 
     if (ngx_http_rivet_forward_is_reserved(&name)
-        || ngx_http_rivet_door_scrub(r, ctx, &name, &value) != NGX_OK
+        || ngx_http_rivet_scrub(ctx, &name, &value) != NGX_OK
         || value.len > len)
     {
         return p;
@@ -76,7 +69,7 @@ static u_char *
 ngx_http_rivet_forward_own(ngx_http_rivet_ctx_t *ctx, u_char *p)
 {
     p = ngx_http_rivet_put(p, NGX_HTTP_RIVET_ACTOR);
-    p = ngx_cpymem(p, ctx->actor.data, ctx->actor.len);
+    p = ngx_cpymem(p, ctx->address.id.data, ctx->address.id.len);
     p = ngx_http_rivet_put(p, NGX_HTTP_RIVET_GENERATION);
     p = ngx_sprintf(p, "%uL", ctx->generation);
     p = ngx_http_rivet_put(p, NGX_HTTP_RIVET_WORKER);
@@ -95,11 +88,12 @@ ngx_http_rivet_forward_own(ngx_http_rivet_ctx_t *ctx, u_char *p)
  */
 
 static ngx_int_t
-ngx_http_rivet_forward_head(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
-                            ngx_buf_t *b)
+ngx_http_rivet_forward_head(ngx_http_request_t *r, void *data)
 {
-    size_t  size;
-    u_char *start, *p, *line, *end, *uri, *version;
+    size_t                size;
+    u_char               *start, *p, *line, *end, *uri, *version;
+    ngx_buf_t            *b = ngx_http_rivet_request_head(r);
+    ngx_http_rivet_ctx_t *ctx = ((ngx_http_rivet_attempt_t *) data)->proxy->ctx;
 
     end = memchr(b->pos, LF, b->last - b->pos);
     uri = end ? ngx_strlchr(b->pos, end, ' ') : NULL;
@@ -114,10 +108,10 @@ ngx_http_rivet_forward_head(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
 
     version = end - 10;
 
-    size = (b->last - version) + (uri - b->pos) + ctx->target.len
+    size = (b->last - version) + (uri - b->pos) + ctx->address.target.len
            + sizeof(NGX_HTTP_RIVET_ACTOR NGX_HTTP_RIVET_GENERATION
                         NGX_HTTP_RIVET_WORKER NGX_HTTP_RIVET_RAY CRLF)
-           + ctx->actor.len + NGX_INT64_LEN + ctx->worker.len
+           + ctx->address.id.len + NGX_INT64_LEN + ctx->worker.len
            + NGX_HTTP_RIVET_RAY_LEN;
 
     start = ngx_pnalloc(r->pool, size);
@@ -126,7 +120,7 @@ ngx_http_rivet_forward_head(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
     }
 
     p = ngx_cpymem(start, b->pos, uri + 1 - b->pos);
-    p = ngx_cpymem(p, ctx->target.data, ctx->target.len);
+    p = ngx_cpymem(p, ctx->address.target.data, ctx->address.target.len);
     p = ngx_cpymem(p, version, end + 1 - version);
 
     for (line = end + 1;; line = end + 1) {
@@ -136,7 +130,7 @@ ngx_http_rivet_forward_head(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
             break;
         }
 
-        p = ngx_http_rivet_forward_line(r, ctx, p, line, end - 1);
+        p = ngx_http_rivet_forward_line(ctx, p, line, end - 1);
     }
 
     p = ngx_http_rivet_forward_own(ctx, p);
@@ -147,22 +141,9 @@ ngx_http_rivet_forward_head(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
     b->start = b->pos = start;
     b->end = start + size;
 
-    r->upstream->uri = ctx->target;
+    r->upstream->uri = ctx->address.target;
 
     return NGX_OK;
-}
-
-
-static ngx_int_t
-ngx_http_rivet_forward_create_request(ngx_http_request_t *r)
-{
-    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_ctx(r);
-
-    if (ctx->router->create_request(r) != NGX_OK) {
-        return NGX_ERROR;
-    }
-
-    return ngx_http_rivet_forward_head(r, ctx, r->upstream->request_bufs->buf);
 }
 
 
@@ -203,12 +184,12 @@ ngx_http_rivet_forward_idle(ngx_http_upstream_t *u, ngx_msec_t idle)
 /* The head of the worker's response has come. */
 
 static ngx_int_t
-ngx_http_rivet_forward_answered(ngx_http_rivet_router_t *router,
-                                ngx_http_upstream_t     *u)
+ngx_http_rivet_forward_answered(ngx_http_rivet_attempt_t *attempt,
+                                ngx_http_upstream_t      *u)
 {
     ngx_table_elt_t *type = u->headers_in.content_type, *error = NULL;
 
-    router->idle = ngx_http_rivet_forward_idle(u, router->pool->idle);
+    attempt->idle = ngx_http_rivet_forward_idle(u, attempt->conf->idle);
 
     if (u->headers_in.status_n >= NGX_HTTP_BAD_REQUEST) {
         error =
@@ -216,8 +197,8 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_router_t *router,
     }
 
     if (error && u->headers_in.status_n == NGX_HTTP_RIVET_REFUSAL) {
-        router->refused = 1;
-        ngx_http_rivet_replay(router, "refused the request");
+        attempt->refused = 1;
+        ngx_http_rivet_replay(attempt, "refused the request", 0);
 
         return NGX_ERROR;
     }
@@ -227,18 +208,18 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_router_t *router,
     if (error && ngx_rivet_text_is(&error->value, "guard.service_unavailable"))
     {
         ngx_log_error(
-            NGX_LOG_ERR, router->finder.request->connection->log, 0,
+            NGX_LOG_ERR, attempt->proxy->ctx->request->connection->log, 0,
             "worker \"%V\" answered \"%V\", which only a gateway may say",
-            &router->ctx->worker, &error->value);
+            &attempt->proxy->ctx->worker, &error->value);
 
         return NGX_HTTP_UPSTREAM_INVALID_HEADER;
     }
 
-    router->stream = u->upgrade || u->headers_in.content_length_n == -1;
+    attempt->stream = u->upgrade || u->headers_in.content_length_n == -1;
 
-    if (type && ngx_http_rivet_begins(&type->value, "text/event-stream")) {
-        u->buffering = 0;
-        u->cacheable = 0;
+    if (type && ngx_rivet_text_begins_nocase(&type->value, "text/event-stream"))
+    {
+        ngx_http_rivet_stream_response(u);
     }
 
     return NGX_OK;
@@ -246,44 +227,35 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_router_t *router,
 
 
 static ngx_int_t
-ngx_http_rivet_forward_process_header(ngx_http_request_t *r)
+ngx_http_rivet_forward_header_parsed(ngx_http_request_t *r, void *data)
 {
-    ngx_int_t                rc;
-    ngx_http_rivet_router_t *router = ngx_http_rivet_ctx(r)->router;
+    ngx_int_t                 rc;
+    ngx_http_rivet_attempt_t *attempt = data;
 
-    rc = ngx_http_rivet_call_inner(r, router->process_header,
-                                   &router->process_header);
-
-    if (rc == NGX_OK && !r->cached) {
-        rc = ngx_http_rivet_forward_answered(router, r->upstream);
-    }
-
-    router->ctx->answered = rc == NGX_OK;
+    rc = r->cached ? NGX_OK
+                   : ngx_http_rivet_forward_answered(attempt, r->upstream);
+    attempt->proxy->ctx->answered = rc == NGX_OK;
 
     return rc;
-}
-
-
-static ngx_int_t
-ngx_http_rivet_forward_reinit_request(ngx_http_request_t *r)
-{
-    ngx_http_rivet_router_t *router = ngx_http_rivet_ctx(r)->router;
-
-    return ngx_http_rivet_call_inner(r, router->reinit_request,
-                                     &router->process_header);
 }
 
 
 ngx_int_t
 ngx_http_rivet_forward(ngx_http_request_t *r)
 {
-    ngx_http_upstream_t     *u = r->upstream;
-    ngx_http_rivet_ctx_t    *ctx = ngx_http_rivet_ctx(r);
-    ngx_http_rivet_router_t *router = ctx->router;
+    static const ngx_http_rivet_hooks_t hooks = {
+        .request_created = ngx_http_rivet_forward_head,
+        .header_parsed = ngx_http_rivet_forward_header_parsed,
+    };
 
-    router->pool = ngx_http_rivet_balancer_conf(u);
+    ngx_http_upstream_t      *u = r->upstream;
+    ngx_http_rivet_ctx_t     *ctx = ngx_http_rivet_ctx(r);
+    ngx_http_rivet_attempt_t *attempt = ctx->proxy->attempt;
 
-    if (router->pool == NULL || !ngx_rivet_text_is(&u->conf->module, "proxy")) {
+    attempt->conf = ngx_http_rivet_balancer_conf(u);
+
+    if (attempt->conf == NULL || !ngx_rivet_text_is(&u->conf->module, "proxy"))
+    {
         ngx_log_error(
             NGX_LOG_ERR, r->connection->log, 0,
             "\"rivet_route\" needs a \"proxy_pass\", without variables, "
@@ -291,26 +263,12 @@ ngx_http_rivet_forward(ngx_http_request_t *r)
         return NGX_ERROR;
     }
 
-    /* on a second run nginx takes the body for complete */
-
-    r->request_body_no_buffering |= r->reading_body;
+    attempt->upstream = u;
+    ngx_http_rivet_keep_streaming_body(r);
 
     if (ngx_http_rivet_cache_prepare(r, ctx) != NGX_OK) {
         return NGX_ERROR;
     }
 
-    router->upstream = u;
-    router->refused = 0;
-    router->stream = 0;
-    router->idle = 0;
-
-    router->create_request = u->create_request;
-    router->reinit_request = u->reinit_request;
-    router->process_header = u->process_header;
-
-    u->create_request = ngx_http_rivet_forward_create_request;
-    u->reinit_request = ngx_http_rivet_forward_reinit_request;
-    u->process_header = ngx_http_rivet_forward_process_header;
-
-    return NGX_OK;
+    return ngx_http_rivet_add_hooks(r, &hooks, attempt);
 }

@@ -15,19 +15,19 @@ static ngx_event_t            ngx_http_rivet_sweeper;
 
 
 static void
-ngx_http_rivet_link_remove(ngx_http_rivet_link_t *link)
+ngx_http_rivet_conn_remove(ngx_http_rivet_conn_t *conn)
 {
-    ngx_queue_remove(&link->queue);
-    link->peer->nidle--;
+    ngx_queue_remove(&conn->queue);
+    conn->peer->nidle--;
 }
 
 
 static void
-ngx_http_rivet_link_close(ngx_http_rivet_link_t *link)
+ngx_http_rivet_conn_close(ngx_http_rivet_conn_t *conn)
 {
-    ngx_connection_t *c = link->connection;
+    ngx_connection_t *c = conn->connection;
 
-    ngx_http_rivet_link_remove(link);
+    ngx_http_rivet_conn_remove(conn);
 
 #if (NGX_HTTP_SSL)
     if (c->ssl) {
@@ -48,19 +48,19 @@ static void
 ngx_http_rivet_peer_prune(ngx_http_rivet_peer_t *peer, ngx_flag_t all)
 {
     ngx_queue_t           *q, *next;
-    ngx_http_rivet_link_t *link;
+    ngx_http_rivet_conn_t *conn;
 
     for (q = ngx_queue_head(&peer->idle); q != ngx_queue_sentinel(&peer->idle);
          q = next)
     {
         next = ngx_queue_next(q);
-        link = ngx_queue_data(q, ngx_http_rivet_link_t, queue);
+        conn = ngx_queue_data(q, ngx_http_rivet_conn_t, queue);
 
-        if (all || ngx_rivet_since(link->expires) >= 0) {
-            ngx_http_rivet_link_close(link);
+        if (all || ngx_rivet_since(conn->expires) >= 0) {
+            ngx_http_rivet_conn_close(conn);
 
-        } else if (!link->connection->reusable) {
-            ngx_reusable_connection(link->connection, 1);
+        } else if (!conn->connection->reusable) {
+            ngx_reusable_connection(conn->connection, 1);
         }
     }
 }
@@ -71,7 +71,7 @@ ngx_http_rivet_peer_reset(ngx_http_rivet_peer_t *peer)
 {
     ngx_http_rivet_peer_prune(peer, 1);
 
-    peer->era++;
+    peer->connections_version++;
 
 #if (NGX_HTTP_SSL)
     if (peer->session) {
@@ -150,25 +150,25 @@ ngx_http_rivet_peer(ngx_rivet_directory_t *dir, ngx_rivet_worker_ref_t ref)
 }
 
 
-ngx_http_rivet_link_t *
+ngx_http_rivet_conn_t *
 ngx_http_rivet_peer_take(ngx_http_rivet_peer_t *peer, uint64_t identity)
 {
     ngx_queue_t           *q;
     ngx_connection_t      *c;
-    ngx_http_rivet_link_t *link;
+    ngx_http_rivet_conn_t *conn;
 
     for (q = ngx_queue_head(&peer->idle); q != ngx_queue_sentinel(&peer->idle);
          q = ngx_queue_next(q))
     {
-        link = ngx_queue_data(q, ngx_http_rivet_link_t, queue);
+        conn = ngx_queue_data(q, ngx_http_rivet_conn_t, queue);
 
-        if (link->identity != identity || ngx_rivet_since(link->expires) >= 0) {
+        if (conn->identity != identity || ngx_rivet_since(conn->expires) >= 0) {
             continue;
         }
 
-        ngx_http_rivet_link_remove(link);
+        ngx_http_rivet_conn_remove(conn);
 
-        c = link->connection;
+        c = conn->connection;
         c->idle = 0;
         c->sent = 0;
 
@@ -176,7 +176,7 @@ ngx_http_rivet_peer_take(ngx_http_rivet_peer_t *peer, uint64_t identity)
             ngx_reusable_connection(c, 0);
         }
 
-        return link;
+        return conn;
     }
 
     return NULL;
@@ -186,7 +186,7 @@ ngx_http_rivet_peer_take(ngx_http_rivet_peer_t *peer, uint64_t identity)
 /* Between requests a worker has nothing to say but goodbye. */
 
 static void
-ngx_http_rivet_link_on_read(ngx_event_t *ev)
+ngx_http_rivet_conn_on_read(ngx_event_t *ev)
 {
     u_char            byte;
     ngx_connection_t *c = ev->data;
@@ -194,7 +194,7 @@ ngx_http_rivet_link_on_read(ngx_event_t *ev)
     if (c->close || c->recv(c, &byte, 1) != NGX_AGAIN
         || ngx_handle_read_event(ev, 0) != NGX_OK)
     {
-        ngx_http_rivet_link_close(c->data);
+        ngx_http_rivet_conn_close(c->data);
     }
 }
 
@@ -218,17 +218,17 @@ ngx_http_rivet_peers_sweep(ngx_event_t *ev)
 
 
 void
-ngx_http_rivet_peer_keep(ngx_http_rivet_link_t *link, ngx_uint_t max)
+ngx_http_rivet_peer_keep(ngx_http_rivet_conn_t *conn, ngx_uint_t max)
 {
-    ngx_connection_t      *c = link->connection;
-    ngx_http_rivet_peer_t *peer = link->peer;
+    ngx_connection_t      *c = conn->connection;
+    ngx_http_rivet_peer_t *peer = conn->peer;
 
     if (peer->nidle >= max) {
-        ngx_http_rivet_link_close(ngx_queue_data(ngx_queue_last(&peer->idle),
-                                                 ngx_http_rivet_link_t, queue));
+        ngx_http_rivet_conn_close(ngx_queue_data(ngx_queue_last(&peer->idle),
+                                                 ngx_http_rivet_conn_t, queue));
     }
 
-    ngx_queue_insert_head(&peer->idle, &link->queue);
+    ngx_queue_insert_head(&peer->idle, &conn->queue);
     peer->nidle++;
 
     if (c->read->timer_set) {
@@ -239,10 +239,10 @@ ngx_http_rivet_peer_keep(ngx_http_rivet_link_t *link, ngx_uint_t max)
         ngx_del_timer(c->write);
     }
 
-    c->data = link;
+    c->data = conn;
     c->idle = 1;
     c->read->delayed = 0;
-    c->read->handler = ngx_http_rivet_link_on_read;
+    c->read->handler = ngx_http_rivet_conn_on_read;
     c->write->handler = ngx_http_empty_handler;
     c->log = c->read->log = c->write->log = c->pool->log = ngx_cycle->log;
 
@@ -265,6 +265,6 @@ ngx_http_rivet_peer_keep(ngx_http_rivet_link_t *link, ngx_uint_t max)
     }
 
     if (c->read->ready) {
-        ngx_http_rivet_link_on_read(c->read);
+        ngx_http_rivet_conn_on_read(c->read);
     }
 }

@@ -1,16 +1,17 @@
 /* What one process keeps for each worker: its address and idle connections. */
 
-#ifndef NGX_HTTP_RIVET_PEERS_H
-#define NGX_HTTP_RIVET_PEERS_H
+#ifndef NGX_HTTP_RIVET_PROXY_PEERS_H
+#define NGX_HTTP_RIVET_PROXY_PEERS_H
 
 #include "http/module.h"
 
 
 /* Never freed, but used for another worker if the directory's place is. */
 typedef struct {
-    ngx_uint_t  version; /* of "info" */
-    ngx_uint_t  era;  /* rises when its connections are no longer to be kept */
-    ngx_queue_t idle; /* the last one used comes first */
+    ngx_uint_t version; /* of "info" */
+    ngx_uint_t
+        connections_version; /* rises when they are no longer to be kept */
+    ngx_queue_t idle;        /* the last one used comes first */
     ngx_uint_t  nidle;
 
     ngx_rivet_address_t endpoint; /* "socklen" is 0 while it is unresolved */
@@ -36,7 +37,7 @@ typedef struct {
     ngx_http_rivet_peer_t *peer;
     uint64_t               identity; /* of its TLS settings; 0 without */
     ngx_msec_t             expires;
-} ngx_http_rivet_link_t;
+} ngx_http_rivet_conn_t;
 
 
 /* Up to date. NULL if the worker is gone, or memory ran out. */
@@ -50,10 +51,10 @@ void ngx_http_rivet_peer_reset(ngx_http_rivet_peer_t *peer);
 void ngx_http_rivet_resolve_cancel(ngx_http_rivet_peer_t *peer);
 
 /* An idle connection, or NULL. */
-ngx_http_rivet_link_t *ngx_http_rivet_peer_take(ngx_http_rivet_peer_t *peer,
+ngx_http_rivet_conn_t *ngx_http_rivet_peer_take(ngx_http_rivet_peer_t *peer,
                                                 uint64_t identity);
 
-/* Takes the link's connection over; at most "max" of the peer's stay idle. */
-void ngx_http_rivet_peer_keep(ngx_http_rivet_link_t *link, ngx_uint_t max);
+/* Takes the conn's connection over; at most "max" of the peer's stay idle. */
+void ngx_http_rivet_peer_keep(ngx_http_rivet_conn_t *conn, ngx_uint_t max);
 
 #endif

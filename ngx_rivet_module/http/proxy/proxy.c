@@ -1,257 +1,276 @@
-/* Finds the worker, runs the proxy, and runs it again if nothing has run. */
+/*
+ * Finds the worker, runs the stock proxy, and runs it again if nothing has run.
+ * The steps return as a content handler does, or NGX_DECLINED if the lookup's
+ * answer is the outcome.
+ */
 
-#include "http/proxy/proxy.h"
-#include "http/client/authorize.h"
-#include "http/hooks/intercept.h"
+#include "http/hooks/upstream.h"
 #include "http/proxy/attempt.h"
 
 
 static ngx_int_t
-ngx_http_rivet_route_fail(ngx_http_rivet_router_t *router, const char *failure)
+ngx_http_rivet_proxy_fail(ngx_http_rivet_proxy_t *proxy, const char *failure)
 {
-    ngx_str_t           reason;
-    ngx_http_request_t *r = router->finder.request;
+    ngx_http_rivet_ctx_t *ctx = proxy->ctx;
 
-    reason = ngx_rivet_text_format(r->pool, "worker \"%V\" %s",
-                                   &router->ctx->worker, failure);
+    proxy->finder.lookup.answer = NGX_RIVET_UNAVAILABLE;
+    proxy->finder.lookup.reason = ngx_rivet_text_format(
+        ctx->request->pool, "worker \"%V\" %s", &ctx->worker, failure);
 
-    return ngx_http_rivet_door_turn_away(r, NGX_RIVET_UNAVAILABLE, &reason);
+    return NGX_DECLINED;
 }
 
 
-/* Returns as a content handler does. */
-
+/* Waits a little, and then has the records read again. */
 static ngx_int_t
-ngx_http_rivet_route_heal(ngx_http_rivet_router_t *router, const char *failure)
+ngx_http_rivet_proxy_retry(ngx_http_rivet_proxy_t *proxy, const char *failure)
 {
     ngx_int_t                rc;
-    ngx_http_rivet_finder_t *finder = &router->finder;
+    ngx_http_rivet_finder_t *finder = &proxy->finder;
 
-    if (router->failure == NULL) {
+    if (proxy->failure == NULL) {
         /* the time that the client took over its body does not count */
         finder->deadline = 0;
         finder->pause = 0;
     }
 
-    router->failure = failure;
-
+    proxy->failure = failure;
     finder->lookup.route_failed = 1;
-    finder->lookup.route = router->route;
+    finder->lookup.route = proxy->route;
 
-    rc = ngx_http_rivet_find_again(finder);
+    rc = ngx_http_rivet_back_off(finder);
 
-    return rc == NGX_DECLINED ? ngx_http_rivet_route_fail(router, failure) : rc;
+    return rc == NGX_DECLINED ? ngx_http_rivet_proxy_fail(proxy, failure) : rc;
 }
 
 
-/* Copies from the peer what the request needs of it. */
-
 static ngx_int_t
-ngx_http_rivet_route_aim(ngx_http_rivet_router_t *router)
+ngx_http_rivet_attempt_create(ngx_http_rivet_proxy_t *proxy,
+                              ngx_http_rivet_peer_t  *peer)
 {
-    u_char                       *p;
-    ngx_str_t                     id;
-    ngx_http_rivet_ctx_t         *ctx = router->ctx;
-    ngx_http_rivet_peer_t        *peer = router->peer;
-    ngx_http_rivet_destination_t *to;
+    u_char                   *p;
+    ngx_str_t                 id = ngx_rivet_name_text(&peer->info.id);
+    ngx_http_rivet_ctx_t     *ctx = proxy->ctx;
+    ngx_http_rivet_attempt_t *attempt;
 
-    id = ngx_rivet_name_text(&peer->info.id);
-
-    if (router->pinned
-        && (ctx->generation != router->route.generation
+    if (proxy->pinned
+        && (ctx->generation != proxy->route.generation
             || !ngx_rivet_text_equal(&ctx->worker, &id)))
     {
-        ngx_log_error(NGX_LOG_ERR, router->finder.request->connection->log, 0,
+        ngx_log_error(NGX_LOG_ERR, ctx->request->connection->log, 0,
                       "actor \"%V\" moved in the middle of a response",
-                      &ctx->actor);
+                      &ctx->address.id);
         return NGX_ERROR;
     }
 
-    to = ngx_palloc(router->finder.request->pool,
-                    sizeof(ngx_http_rivet_destination_t)
-                        + peer->info.address_len + id.len);
-    if (to == NULL) {
+    attempt =
+        ngx_palloc(ctx->request->pool, sizeof(ngx_http_rivet_attempt_t)
+                                           + peer->info.address_len + id.len);
+    if (attempt == NULL) {
         return NGX_ERROR;
     }
 
-    p = (u_char *) (to + 1);
+    p = (u_char *) (attempt + 1);
 
-    to->name = (ngx_str_t){ peer->info.address_len, p };
-    to->host_len = peer->named ? peer->endpoint.host.len : 0;
-    to->socklen = peer->endpoint.socklen;
-    ngx_memcpy(&to->sockaddr, &peer->endpoint.sockaddr, to->socklen);
+    *attempt = (ngx_http_rivet_attempt_t){
+        .proxy = proxy,
+        .peer = peer,
+        .peer_version = peer->connections_version,
+        .address = { peer->info.address_len, p },
+        .host_len = peer->named ? peer->endpoint.host.len : 0,
+        .socklen = peer->endpoint.socklen,
+        .sockaddr = peer->endpoint.sockaddr,
+    };
 
-    p = ngx_cpymem(p, peer->info.address, to->name.len);
+    p = ngx_cpymem(p, peer->info.address, peer->info.address_len);
     ngx_memcpy(p, id.data, id.len);
 
     ctx->worker = (ngx_str_t){ id.len, p };
-    ctx->generation = router->route.generation;
-
-    router->destination = to;
-    router->era = peer->era;
+    ctx->generation = proxy->route.generation;
+    ctx->answered = 0;
+    proxy->attempt = attempt;
 
     return NGX_OK;
 }
 
 
 static ngx_int_t
-ngx_http_rivet_route_attempt(ngx_http_rivet_router_t *router)
+ngx_http_rivet_proxy_attempt(ngx_http_rivet_proxy_t *proxy)
 {
-    ngx_int_t                  rc;
-    ngx_http_request_t        *r = router->finder.request;
-    ngx_http_rivet_peer_t     *peer;
-    ngx_http_rivet_loc_conf_t *rlcf;
+    ngx_int_t              rc;
+    ngx_http_request_t    *r = proxy->ctx->request;
+    ngx_http_rivet_peer_t *peer;
 
-    peer = ngx_http_rivet_peer(router->directory, router->route.worker);
+    peer = ngx_http_rivet_peer(proxy->directory, proxy->route.worker);
     if (peer == NULL) {
-        return ngx_http_rivet_route_heal(router, "is gone");
+        return ngx_http_rivet_proxy_retry(proxy, "is gone");
     }
-
-    router->peer = peer;
 
     rc = peer->named ? ngx_http_rivet_resolve(r, peer) : NGX_OK;
 
-    if (ngx_http_rivet_route_aim(router) != NGX_OK) {
+    if (ngx_http_rivet_attempt_create(proxy, peer) != NGX_OK) {
         return NGX_ERROR;
     }
 
     if (rc == NGX_DECLINED) {
-        return ngx_http_rivet_route_fail(
-            router, "has a host name, and no \"resolver\" is defined");
+        return ngx_http_rivet_proxy_fail(
+            proxy, "has a host name, and no \"resolver\" is defined");
     }
 
     if (peer->resolving && peer->endpoint.socklen == 0) {
-        rc = ngx_http_rivet_resolve_wait(router);
-
+        rc = ngx_http_rivet_resolve_wait(proxy);
         if (rc != NGX_DECLINED) {
             return rc;
         }
     }
 
     if (peer->endpoint.socklen == 0) {
-        return ngx_http_rivet_route_heal(
-            router, "has a host name that could not be resolved");
+        return ngx_http_rivet_proxy_retry(
+            proxy, "has a host name that could not be resolved");
     }
 
-    if (router->failure) {
+    if (proxy->failure) {
         (void) ngx_atomic_fetch_add(
-            &ngx_rivet_directory_stats(router->directory)->replays, 1);
+            &ngx_rivet_directory_stats(proxy->directory)->replays, 1);
     }
 
-    rlcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_module);
-
-    return ngx_http_rivet_intercept(r, rlcf->proxy, ngx_http_rivet_forward);
+    return ngx_http_rivet_intercept(r, proxy->ctx->conf->proxy,
+                                    ngx_http_rivet_forward);
 }
 
 
 static ngx_str_t
-ngx_http_rivet_route_status(ngx_http_rivet_router_t *router)
+ngx_http_rivet_proxy_status(ngx_http_rivet_proxy_t *proxy)
 {
-    if (router->failure) {
+    if (proxy->failure) {
         return (ngx_str_t) ngx_string("MOVED");
     }
 
-    if (router->finder.event) {
+    if (proxy->finder.event || proxy->finder.lookup.answer != NGX_RIVET_FOUND) {
         return (ngx_str_t) ngx_string("MISS");
     }
 
-    return router->finder.lookup.stale ? (ngx_str_t) ngx_string("STALE")
-                                       : (ngx_str_t) ngx_string("HIT");
+    return proxy->finder.lookup.stale ? (ngx_str_t) ngx_string("STALE")
+                                      : (ngx_str_t) ngx_string("HIT");
 }
 
 
 static ngx_int_t
-ngx_http_rivet_route_found(ngx_http_rivet_finder_t *finder)
+ngx_http_rivet_proxy_run(ngx_http_rivet_proxy_t *proxy)
 {
-    ngx_rivet_lookup_t      *lookup = &finder->lookup;
-    ngx_http_rivet_router_t *router = finder->data;
+    ngx_int_t           rc;
+    ngx_rivet_lookup_t *lookup = &proxy->finder.lookup;
 
-    ngx_http_rivet_resolve_leave(router);
+    ngx_http_rivet_resolve_leave(proxy);
 
-    router->ctx->lookup_time = finder->waited;
-    router->ctx->status = ngx_http_rivet_route_status(router);
+    rc = ngx_http_rivet_find(&proxy->finder);
+    if (rc != NGX_OK) {
+        return rc;
+    }
 
-    if (router->hopeless) {
-        return ngx_http_rivet_route_fail(router, router->failure);
+    proxy->ctx->lookup_time = proxy->finder.waited;
+    proxy->ctx->status = ngx_http_rivet_proxy_status(proxy);
+
+    if (proxy->cannot_replay) {
+        return ngx_http_rivet_proxy_fail(proxy, proxy->failure);
     }
 
     if (lookup->answer == NGX_RIVET_FOUND) {
-        router->route = lookup->route;
-        return ngx_http_rivet_route_attempt(router);
+        proxy->route = lookup->route;
+        return ngx_http_rivet_proxy_attempt(proxy);
+    }
+
+    if (proxy->failure == NULL) {
+        return NGX_DECLINED;
     }
 
     /* while the store is down, the route that is known is the best there is */
-
-    if (lookup->answer == NGX_RIVET_UNAVAILABLE && router->failure
-        && ngx_rivet_worker_is_alive(router->directory, router->route.worker))
+    if (lookup->answer == NGX_RIVET_UNAVAILABLE
+        && ngx_rivet_worker_is_alive(proxy->directory, proxy->route.worker))
     {
-        return ngx_http_rivet_route_attempt(router);
+        return ngx_http_rivet_proxy_attempt(proxy);
     }
 
-    if (router->failure == NULL) {
-        ngx_str_set(&router->ctx->status, "MISS");
-
-    } else if (lookup->answer == NGX_RIVET_NO_RECORD
-               && finder->request->reading_body)
-    {
-        /* a fallback would take what has come of the body for all of it */
-        return ngx_http_rivet_route_fail(router, router->failure);
+    /* a fallback would take what has come of the body for all of it */
+    if (lookup->answer == NGX_RIVET_NO_RECORD
+        && proxy->ctx->request->reading_body) {
+        return ngx_http_rivet_proxy_fail(proxy, proxy->failure);
     }
 
-    return ngx_http_rivet_door_turn_away(finder->request, lookup->answer,
-                                         &lookup->reason);
+    return NGX_DECLINED;
 }
 
 
 void
-ngx_http_rivet_replay(ngx_http_rivet_router_t *router, const char *failure)
+ngx_http_rivet_replay(ngx_http_rivet_attempt_t *attempt, const char *failure,
+                      ngx_flag_t in_peer_free)
 {
-    ngx_http_request_t *r = router->finder.request;
+    ngx_http_request_t *r = attempt->proxy->ctx->request;
 
-    /* what was streamed is gone, but the route is still to be healed */
-
-    router->hopeless |=
+    /* what was streamed is gone, but the route is still to be corrected */
+    attempt->proxy->cannot_replay |=
         r->upstream->request_sent && r->request_body_no_buffering;
 
-    ngx_http_rivet_abandon(r);
+    ngx_http_rivet_abandon(r, in_peer_free);
 
-    ngx_http_finalize_request(r, ngx_http_rivet_route_heal(router, failure));
+    attempt->failure = failure;
+    ngx_http_finalize_request(r, r->content_handler(r));
 }
 
 
-ngx_int_t
-ngx_http_rivet_route_handler(ngx_http_request_t *r)
+static ngx_http_rivet_proxy_t *
+ngx_http_rivet_proxy_create(ngx_http_rivet_ctx_t *ctx)
 {
-    ngx_int_t                   rc;
-    ngx_http_rivet_ctx_t       *ctx;
-    ngx_http_rivet_router_t    *router;
-    ngx_http_rivet_main_conf_t *rmcf;
+    ngx_http_request_t     *r = ctx->request;
+    ngx_http_rivet_proxy_t *proxy, *earlier = ctx->proxy;
 
-    rc = ngx_http_rivet_door_admit(r, &ctx);
+    proxy = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_proxy_t));
+    if (proxy == NULL) {
+        return NULL;
+    }
+
+    proxy->ctx = ctx;
+    proxy->directory = ngx_http_rivet_main_conf(r)->directory;
+    proxy->pinned = r != r->main && !r->background && earlier
+                    && (earlier->ctx != ctx || earlier->pinned);
+    proxy->finder.request = r;
+    proxy->finder.lookup.id = ctx->address.id;
+
+    if (ctx->address.operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
+        && ctx->conf->create)
+    {
+        proxy->finder.lookup.create = &ctx->address.spec;
+    }
+
+    return ctx->proxy = proxy;
+}
+
+
+ngx_http_rivet_outcome_t
+ngx_http_rivet_proxy(ngx_http_rivet_ctx_t *ctx)
+{
+    ngx_int_t               rc;
+    const char             *failure;
+    ngx_http_rivet_proxy_t *proxy = ctx->proxy;
+
+    if (proxy && proxy->attempt && proxy->attempt->failure) {
+        failure = proxy->attempt->failure;
+        proxy->attempt->failure = NULL;
+        rc = ngx_http_rivet_proxy_retry(proxy, failure);
+
+    } else {
+        if (proxy == NULL || proxy->finder.state == NGX_HTTP_RIVET_FIND_IDLE) {
+            proxy = ngx_http_rivet_proxy_create(ctx);
+        }
+
+        rc = proxy ? ngx_http_rivet_proxy_run(proxy)
+                   : NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
     if (rc != NGX_DECLINED) {
-        return rc;
+        return (ngx_http_rivet_outcome_t){ NGX_RIVET_FOUND, .rc = rc };
     }
 
-    router = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_router_t));
-    if (router == NULL) {
-        return NGX_HTTP_INTERNAL_SERVER_ERROR;
-    }
-
-    rmcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_module);
-
-    router->ctx = ctx;
-    router->directory = rmcf->directory;
-    router->pinned =
-        r != r->main && !r->background && ctx->router
-        && (ctx->router->finder.request != r || ctx->router->pinned);
-
-    router->finder.request = r;
-    router->finder.found = ngx_http_rivet_route_found;
-    router->finder.data = router;
-    router->finder.lookup.id = ctx->actor;
-    router->finder.lookup.create = ctx->create;
-
-    ctx->router = router;
-
-    return ngx_http_rivet_find(&router->finder);
+    return (ngx_http_rivet_outcome_t){ proxy->finder.lookup.answer,
+                                       proxy->finder.lookup.reason, rc };
 }

@@ -1,12 +1,29 @@
-/* Takes a request that the door has let in to its actor's worker. */
+/* Takes an authorized request to its actor's worker. */
 
-#ifndef NGX_HTTP_RIVET_ROUTE_H
-#define NGX_HTTP_RIVET_ROUTE_H
+#ifndef NGX_HTTP_RIVET_PROXY_PROXY_H
+#define NGX_HTTP_RIVET_PROXY_PROXY_H
 
-#include "http/proxy/find.h"
+#include "http/context.h"
 
+typedef struct {
+    /* NGX_RIVET_FOUND, or why no worker has run the request and none will. */
+    ngx_rivet_answer_e answer;
+    ngx_str_t          reason;
 
-/* Stands in for the proxy as the content handler of "rivet_route" locations. */
-ngx_int_t ngx_http_rivet_route_handler(ngx_http_request_t *r);
+    ngx_int_t rc; /* if found: for the content handler to return */
+} ngx_http_rivet_outcome_t;
+
+/*
+ * From the content handler. That runs again, and must call this again, after
+ * each wait for a lookup and each attempt that did not take.
+ */
+ngx_http_rivet_outcome_t ngx_http_rivet_proxy(ngx_http_rivet_ctx_t *ctx);
+
+/* The "rivet_workers" directive, and its check after the configuration. */
+char *ngx_http_rivet_workers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+ngx_int_t ngx_http_rivet_balancer_check(ngx_conf_t *cf);
+
+/* In each process. */
+void ngx_http_rivet_watch_start(ngx_rivet_directory_t *dir);
 
 #endif

@@ -40,18 +40,18 @@ ngx_http_rivet_resolve_take(ngx_http_rivet_peer_t *peer,
 static void
 ngx_http_rivet_resolve_end(ngx_http_rivet_peer_t *peer, time_t valid)
 {
-    ngx_http_rivet_router_t *router;
+    ngx_http_rivet_proxy_t *proxy;
 
     peer->resolving = NULL;
     peer->failed = 0;
     peer->resolved = ngx_max(valid, ngx_time() + 1);
 
     while (!ngx_queue_empty(&peer->waiters)) {
-        router = ngx_queue_data(ngx_queue_head(&peer->waiters),
-                                ngx_http_rivet_router_t, queue);
+        proxy = ngx_queue_data(ngx_queue_head(&peer->waiters),
+                               ngx_http_rivet_proxy_t, queue);
 
-        ngx_http_rivet_resolve_leave(router);
-        ngx_http_rivet_wake(&router->finder);
+        ngx_http_rivet_resolve_leave(proxy);
+        ngx_http_rivet_wake(&proxy->finder);
     }
 }
 
@@ -124,34 +124,34 @@ ngx_http_rivet_resolve(ngx_http_request_t *r, ngx_http_rivet_peer_t *peer)
 void
 ngx_http_rivet_resolve_leave(void *data)
 {
-    ngx_http_rivet_router_t *router = data;
+    ngx_http_rivet_proxy_t *proxy = data;
 
-    if (router->resolving) {
-        router->resolving = 0;
-        ngx_queue_remove(&router->queue);
+    if (proxy->resolving) {
+        proxy->resolving = 0;
+        ngx_queue_remove(&proxy->queue);
     }
 }
 
 
 ngx_int_t
-ngx_http_rivet_resolve_wait(ngx_http_rivet_router_t *router)
+ngx_http_rivet_resolve_wait(ngx_http_rivet_proxy_t *proxy)
 {
     ngx_int_t           rc;
     ngx_http_cleanup_t *cln;
 
-    cln = ngx_http_cleanup_add(router->finder.request, 0);
+    cln = ngx_http_cleanup_add(proxy->finder.request, 0);
     if (cln == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
     cln->handler = ngx_http_rivet_resolve_leave;
-    cln->data = router;
+    cln->data = proxy;
 
-    rc = ngx_http_rivet_sleep(&router->finder);
+    rc = ngx_http_rivet_sleep(&proxy->finder);
 
     if (rc == NGX_DONE) {
-        router->resolving = 1;
-        ngx_queue_insert_tail(&router->peer->waiters, &router->queue);
+        proxy->resolving = 1;
+        ngx_queue_insert_tail(&proxy->attempt->peer->waiters, &proxy->queue);
     }
 
     return rc;

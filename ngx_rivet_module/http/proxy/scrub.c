@@ -1,13 +1,11 @@
 /* Keeps the gateway token and the addressing from the worker. */
 
-#include "core/percent.h"
-#include "http/client/request.h"
-#include "http/client/mask.h"
-#include "http/reply.h"
+#include "http/mask.h"
+#include "http/proxy/attempt.h"
 
 
 static ngx_int_t
-ngx_http_rivet_door_scrub_protocols(ngx_pool_t *pool, ngx_str_t *value)
+ngx_http_rivet_scrub_protocols(ngx_pool_t *pool, ngx_str_t *value)
 {
     u_char   *p;
     ngx_str_t list = *value, item, bare;
@@ -42,39 +40,39 @@ ngx_http_rivet_door_scrub_protocols(ngx_pool_t *pool, ngx_str_t *value)
 
 
 ngx_int_t
-ngx_http_rivet_door_scrub(ngx_http_request_t *r, ngx_http_rivet_ctx_t *ctx,
-                          ngx_str_t *name, ngx_str_t *value)
+ngx_http_rivet_scrub(ngx_http_rivet_ctx_t *ctx, ngx_str_t *name,
+                     ngx_str_t *value)
 {
     ngx_str_t bearer;
 
-    if (ngx_http_rivet_name_is(name, "x-rivet-token")
-        || ngx_http_rivet_name_is(name, "x-rivet-target"))
+    if (ngx_rivet_text_is_nocase(name, "x-rivet-token")
+        || ngx_rivet_text_is_nocase(name, "x-rivet-target"))
     {
         return NGX_DECLINED;
     }
 
     /* with "rivet_tokens off", the header is the application's to check */
 
-    if (ngx_http_rivet_name_is(name, "authorization")) {
+    if (ngx_rivet_text_is_nocase(name, "authorization")) {
         bearer = ngx_http_rivet_bearer_of(value);
 
-        return bearer.len && !ngx_http_rivet_door_conf(r)->tokens->off
+        return bearer.len && !ctx->conf->tokens->off
                        && ngx_rivet_text_equal(&bearer, &ctx->token)
                    ? NGX_DECLINED
                    : NGX_OK;
     }
 
-    if (ngx_http_rivet_name_is(name, "sec-websocket-protocol")) {
-        return ngx_http_rivet_door_scrub_protocols(r->pool, value);
+    if (ngx_rivet_text_is_nocase(name, "sec-websocket-protocol")) {
+        return ngx_http_rivet_scrub_protocols(ctx->request->pool, value);
     }
 
-    if (ngx_http_rivet_name_is(name, "referer")) {
-        *value = ngx_rivet_text_copy(r->pool, value);
+    if (ngx_rivet_text_is_nocase(name, "referer")) {
+        *value = ngx_rivet_text_copy(ctx->request->pool, value);
         if (value->data == NULL) {
             return NGX_ERROR;
         }
 
-        (void) ngx_http_rivet_redact_url(value, 0, 0);
+        (void) ngx_http_rivet_mask_url(value, 0, 0);
     }
 
     return NGX_OK;

@@ -21,7 +21,7 @@
 
 
 static struct {
-    ngx_queue_t          routers;
+    ngx_queue_t          attempts;
     ngx_rivet_listener_t listener;
     ngx_event_t          timer;
     ngx_atomic_uint_t    changes;
@@ -49,39 +49,31 @@ ngx_http_rivet_watch_soon(ngx_msec_t delay)
 /* As a time-out, which every state of an upstream knows how to take. */
 
 static void
-ngx_http_rivet_watch_end(ngx_http_rivet_router_t *router)
+ngx_http_rivet_watch_end(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_http_request_t *r = router->finder.request;
-    ngx_connection_t   *c = router->upstream->peer.connection;
+    ngx_http_rivet_ctx_t *ctx = attempt->proxy->ctx;
 
-    if (c == NULL || c->read->timedout) {
-        return;
+    if (ngx_http_rivet_time_out(attempt->upstream) == NGX_OK) {
+        ngx_log_error(
+            NGX_LOG_WARN, ctx->request->connection->log, 0,
+            "ending a request: actor \"%V\" is no longer on worker \"%V\"",
+            &ctx->address.id, &ctx->worker);
     }
-
-    ngx_log_error(
-        NGX_LOG_WARN, r->connection->log, 0,
-        "ending a request: actor \"%V\" is no longer on worker \"%V\"",
-        &router->ctx->actor, &router->ctx->worker);
-
-    c->read->delayed = 0;
-    c->read->timedout = 1;
-
-    ngx_post_event(c->read, &ngx_posted_events);
 }
 
 
 static void
-ngx_http_rivet_watch_doom(ngx_http_rivet_router_t *router)
+ngx_http_rivet_watch_close(ngx_http_rivet_attempt_t *attempt)
 {
-    if (!router->doomed) {
-        router->doomed = 1;
-        router->doomed_at = ngx_current_msec;
+    if (!attempt->must_close) {
+        attempt->must_close = 1;
+        attempt->must_close_since = ngx_current_msec;
     }
 
-    if (router->upstream->upgrade || !router->upstream->request_sent
-        || ngx_rivet_since(router->doomed_at) >= NGX_HTTP_RIVET_GRACE)
+    if (attempt->upstream->upgrade || !attempt->upstream->request_sent
+        || ngx_rivet_since(attempt->must_close_since) >= NGX_HTTP_RIVET_GRACE)
     {
-        ngx_http_rivet_watch_end(router);
+        ngx_http_rivet_watch_end(attempt);
 
     } else {
         ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_GRACE);
@@ -90,52 +82,53 @@ ngx_http_rivet_watch_doom(ngx_http_rivet_router_t *router)
 
 
 static void
-ngx_http_rivet_watch_stop_check(ngx_http_rivet_router_t *router)
+ngx_http_rivet_watch_stop_check(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_rivet_lookup_cancel(&router->finder.lookup);
+    ngx_rivet_lookup_cancel(&attempt->proxy->finder.lookup);
 
-    ngx_http_rivet_watched.checks -= router->checking;
-    router->checking = 0;
+    ngx_http_rivet_watched.checks -= attempt->checking;
+    attempt->checking = 0;
 }
 
 
 static void
 ngx_http_rivet_watch_on_lookup(ngx_rivet_lookup_t *lookup)
 {
-    ngx_http_rivet_router_t *router = lookup->data;
+    ngx_http_rivet_attempt_t *attempt = lookup->data;
 
-    ngx_http_rivet_watch_stop_check(router);
+    ngx_http_rivet_watch_stop_check(attempt);
 
     if (lookup->answer != NGX_RIVET_UNAVAILABLE
         && (lookup->answer != NGX_RIVET_FOUND
-            || !ngx_rivet_route_equal(&lookup->route, &router->route)))
+            || !ngx_rivet_route_equal(&lookup->route, &attempt->proxy->route)))
     {
-        ngx_http_rivet_watch_doom(router);
+        ngx_http_rivet_watch_close(attempt);
     }
 }
 
 
 static void
-ngx_http_rivet_watch_check(ngx_http_rivet_router_t *router)
+ngx_http_rivet_watch_check(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_rivet_lookup_t *lookup = &router->finder.lookup;
+    ngx_rivet_lookup_t *lookup = &attempt->proxy->finder.lookup;
 
-    if (router->doomed
-        || !ngx_rivet_worker_is_alive(router->directory, router->route.worker))
+    if (attempt->must_close
+        || !ngx_rivet_worker_is_alive(attempt->proxy->directory,
+                                      attempt->proxy->route.worker))
     {
-        ngx_http_rivet_watch_doom(router);
+        ngx_http_rivet_watch_close(attempt);
         return;
     }
 
-    if (router->stream && !router->checking
-        && ngx_rivet_lookup_holds(router->directory, lookup))
+    if (attempt->stream && !attempt->checking
+        && ngx_rivet_lookup_holds(attempt->proxy->directory, lookup))
     {
         return;
     }
 
     ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND);
 
-    if (!router->stream || router->checking) {
+    if (!attempt->stream || attempt->checking) {
         return;
     }
 
@@ -145,15 +138,15 @@ ngx_http_rivet_watch_check(ngx_http_rivet_router_t *router)
     }
 
     ngx_http_rivet_watched.checks++;
-    router->checking = 1;
+    attempt->checking = 1;
 
     *lookup = (ngx_rivet_lookup_t){ .id = lookup->id,
-                                    .route = router->route,
+                                    .route = attempt->proxy->route,
                                     .handler = ngx_http_rivet_watch_on_lookup,
-                                    .data = router,
+                                    .data = attempt,
                                     .passive = 1 };
 
-    if (ngx_rivet_lookup(router->directory, lookup) == NGX_OK) {
+    if (ngx_rivet_lookup(attempt->proxy->directory, lookup) == NGX_OK) {
         ngx_http_rivet_watch_on_lookup(lookup);
     }
 }
@@ -162,16 +155,16 @@ ngx_http_rivet_watch_check(ngx_http_rivet_router_t *router)
 static void
 ngx_http_rivet_watch_round(ngx_event_t *ev)
 {
-    ngx_queue_t *q, *routers = &ngx_http_rivet_watched.routers;
+    ngx_queue_t *q, *attempts = &ngx_http_rivet_watched.attempts;
 
-    for (q = ngx_queue_head(routers); q != ngx_queue_sentinel(routers);
+    for (q = ngx_queue_head(attempts); q != ngx_queue_sentinel(attempts);
          q = ngx_queue_next(q))
     {
         ngx_http_rivet_watch_check(
-            ngx_queue_data(q, ngx_http_rivet_router_t, queue));
+            ngx_queue_data(q, ngx_http_rivet_attempt_t, queue));
     }
 
-    if (!ngx_queue_empty(routers)) {
+    if (!ngx_queue_empty(attempts)) {
         ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND_IDLE);
     }
 }
@@ -195,7 +188,7 @@ ngx_http_rivet_watch_start(ngx_rivet_directory_t *dir)
     ngx_event_t          *timer = &ngx_http_rivet_watched.timer;
     ngx_rivet_listener_t *listener = &ngx_http_rivet_watched.listener;
 
-    ngx_queue_init(&ngx_http_rivet_watched.routers);
+    ngx_queue_init(&ngx_http_rivet_watched.attempts);
 
     timer->handler = ngx_http_rivet_watch_round;
     timer->data = &ngx_http_rivet_watched;
@@ -210,22 +203,20 @@ ngx_http_rivet_watch_start(ngx_rivet_directory_t *dir)
 
 
 void
-ngx_http_rivet_watch(ngx_http_rivet_router_t *router)
+ngx_http_rivet_watch(ngx_http_rivet_attempt_t *attempt)
 {
-    router->doomed = 0;
-
-    ngx_queue_insert_tail(&ngx_http_rivet_watched.routers, &router->queue);
+    ngx_queue_insert_tail(&ngx_http_rivet_watched.attempts, &attempt->queue);
 
     ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND);
 }
 
 
 void
-ngx_http_rivet_unwatch(ngx_http_rivet_router_t *router)
+ngx_http_rivet_unwatch(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_queue_remove(&router->queue);
+    ngx_queue_remove(&attempt->queue);
 
-    if (router->checking) {
-        ngx_http_rivet_watch_stop_check(router);
+    if (attempt->checking) {
+        ngx_http_rivet_watch_stop_check(attempt);
     }
 }

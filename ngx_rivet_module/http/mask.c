@@ -1,11 +1,11 @@
-#include "http/client/mask.h"
+#include "http/mask.h"
 
 #include "core/percent.h"
 
 
 /* This runs for each request, and memmem() is slow to start. */
 static ngx_inline u_char *
-ngx_http_rivet_redact_find(u_char *p, u_char *end, const char *word)
+ngx_http_rivet_mask_find(u_char *p, u_char *end, const char *word)
 {
     size_t len = ngx_strlen(word);
 
@@ -24,7 +24,7 @@ ngx_http_rivet_redact_find(u_char *p, u_char *end, const char *word)
 
 /* Passes over what ends nothing: most of any ID or token. */
 static ngx_inline u_char *
-ngx_http_rivet_redact_skip(u_char *p, const u_char *end)
+ngx_http_rivet_mask_skip(u_char *p, const u_char *end)
 {
     static const u_char stops[256] = {
         [0] = 1,   ['\t'] = 1, [LF] = 1,  [CR] = 1,  [' '] = 1, ['"'] = 1,
@@ -41,7 +41,7 @@ ngx_http_rivet_redact_skip(u_char *p, const u_char *end)
 
 /* A token has no white space. A quote may be part of it, or close a value. */
 static ngx_flag_t
-ngx_http_rivet_redact_ends(const u_char *p, const u_char *end)
+ngx_http_rivet_mask_ends(const u_char *p, const u_char *end)
 {
     if (p < end && *p == '"') {
         p++;
@@ -53,12 +53,12 @@ ngx_http_rivet_redact_ends(const u_char *p, const u_char *end)
 
 
 static u_char *
-ngx_http_rivet_redact_until(u_char *start, u_char *end, u_char stop)
+ngx_http_rivet_mask_until(u_char *start, u_char *end, u_char stop)
 {
-    u_char *p = ngx_http_rivet_redact_skip(start, end);
+    u_char *p = ngx_http_rivet_mask_skip(start, end);
 
-    while (!ngx_http_rivet_redact_ends(p, end) && *p != stop) {
-        p = ngx_http_rivet_redact_skip(p + 1, end);
+    while (!ngx_http_rivet_mask_ends(p, end) && *p != stop) {
+        p = ngx_http_rivet_mask_skip(p + 1, end);
     }
 
     ngx_memset(start, '*', p - start);
@@ -69,17 +69,17 @@ ngx_http_rivet_redact_until(u_char *start, u_char *end, u_char stop)
 
 /* Masks the token at "*at", moves past it, and returns its decoded length. */
 static size_t
-ngx_http_rivet_redact_segment(u_char **at, u_char *end, size_t least)
+ngx_http_rivet_mask_segment(u_char **at, u_char *end, size_t least)
 {
     u_char   *p;
     size_t    n = 0;
     ngx_str_t rest = { end - *at, *at };
 
     for (;; n++) {
-        p = ngx_http_rivet_redact_skip(rest.data, end);
+        p = ngx_http_rivet_mask_skip(rest.data, end);
         n += p - rest.data;
 
-        if (ngx_http_rivet_redact_ends(p, end)
+        if (ngx_http_rivet_mask_ends(p, end)
             || (n >= least && (*p == '/' || *p == '?')))
         {
             break;
@@ -98,13 +98,13 @@ ngx_http_rivet_redact_segment(u_char **at, u_char *end, size_t least)
 
 /* Leaves "*at" after the path's first "@", encoded or not, or at its end. */
 static ngx_flag_t
-ngx_http_rivet_redact_seek(u_char **at, u_char *end)
+ngx_http_rivet_mask_seek(u_char **at, u_char *end)
 {
     u_char    c;
     ngx_str_t rest;
 
     do {
-        *at = ngx_http_rivet_redact_skip(*at, end);
+        *at = ngx_http_rivet_mask_skip(*at, end);
 
         if (*at == end || **at <= ' ' || **at == '?') {
             return 0;
@@ -121,21 +121,21 @@ ngx_http_rivet_redact_seek(u_char **at, u_char *end)
 
 
 static size_t
-ngx_http_rivet_redact_paths(u_char *p, u_char *end, ngx_flag_t any_path,
-                            size_t least)
+ngx_http_rivet_mask_paths(u_char *p, u_char *end, ngx_flag_t any_path,
+                          size_t least)
 {
     size_t len, longest = 0;
 
     p = any_path ? ngx_strlchr(p, end, '/')
-                 : ngx_http_rivet_redact_find(p, end, "gateway");
+                 : ngx_http_rivet_mask_find(p, end, "gateway");
 
     while (p) {
-        if (ngx_http_rivet_redact_seek(&p, end)) {
-            len = ngx_http_rivet_redact_segment(&p, end, least);
+        if (ngx_http_rivet_mask_seek(&p, end)) {
+            len = ngx_http_rivet_mask_segment(&p, end, least);
             longest = ngx_max(longest, len);
         }
 
-        p = ngx_http_rivet_redact_find(p, end, "gateway");
+        p = ngx_http_rivet_mask_find(p, end, "gateway");
     }
 
     return longest;
@@ -143,7 +143,7 @@ ngx_http_rivet_redact_paths(u_char *p, u_char *end, ngx_flag_t any_path,
 
 
 size_t
-ngx_http_rivet_redact_url(ngx_str_t *text, ngx_flag_t any_path, size_t least)
+ngx_http_rivet_mask_url(ngx_str_t *text, ngx_flag_t any_path, size_t least)
 {
     u_char    *p = text->data, *end;
     ngx_flag_t escapes;
@@ -156,17 +156,17 @@ ngx_http_rivet_redact_url(ngx_str_t *text, ngx_flag_t any_path, size_t least)
     escapes = memchr(p, '%', text->len) != NULL;
 
     if (escapes || memchr(p, '=', text->len)) {
-        while ((p = ngx_http_rivet_redact_find(p, end, "rvt-token"))) {
+        while ((p = ngx_http_rivet_mask_find(p, end, "rvt-token"))) {
             p += sizeof("rvt-token") - 1;
 
             if (p < end && (*p == '=' || *p == '%')) {
-                p = ngx_http_rivet_redact_until(p + (*p == '='), end, '&');
+                p = ngx_http_rivet_mask_until(p + (*p == '='), end, '&');
             }
         }
     }
 
     if (escapes || memchr(text->data, '@', text->len)) {
-        return ngx_http_rivet_redact_paths(text->data, end, any_path, least);
+        return ngx_http_rivet_mask_paths(text->data, end, any_path, least);
     }
 
     return 0;
@@ -174,7 +174,7 @@ ngx_http_rivet_redact_url(ngx_str_t *text, ngx_flag_t any_path, size_t least)
 
 
 void
-ngx_http_rivet_redact_line(ngx_str_t *text)
+ngx_http_rivet_mask_line(ngx_str_t *text)
 {
     static const ngx_str_t before[] = { ngx_string("x-rivet-token:"),
                                         ngx_string("authorization: bearer"),
@@ -186,10 +186,10 @@ ngx_http_rivet_redact_line(ngx_str_t *text)
 
     /* a line may quote a path both raw and decoded */
 
-    len = ngx_http_rivet_redact_url(text, 0, 0);
+    len = ngx_http_rivet_mask_url(text, 0, 0);
 
     if (len) {
-        (void) ngx_http_rivet_redact_url(text, 0, len);
+        (void) ngx_http_rivet_mask_url(text, 0, len);
     }
 
     for (i = 0; i < sizeof(before) / sizeof(before[0]); i++) {
@@ -201,7 +201,7 @@ ngx_http_rivet_redact_line(ngx_str_t *text)
                 /* void */
             }
 
-            p = ngx_http_rivet_redact_until(p, end, ' ');
+            p = ngx_http_rivet_mask_until(p, end, ' ');
         }
     }
 }

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 
 #include "core/text.h"
-#include "http/client/mask.h"
+#include "http/mask.h"
 
 
 /* Whatever stands before them in a line, these are masked. */
@@ -16,8 +16,8 @@ fuzz(ngx_pool_t *pool, ngx_str_t *input)
     size_t    i;
     ngx_str_t line = ngx_rivet_text_copy(pool, input);
 
-    (void) ngx_http_rivet_redact_url(input, 1, input->len % 7);
-    ngx_http_rivet_redact_line(input);
+    (void) ngx_http_rivet_mask_url(input, 1, input->len % 7);
+    ngx_http_rivet_mask_line(input);
 
     for (i = 0; i < input->len; i++) {
         REQUIRE(input->data[i] == line.data[i] || input->data[i] == '*');
@@ -30,7 +30,7 @@ fuzz(ngx_pool_t *pool, ngx_str_t *input)
         line.len = ngx_sprintf(line.data, "%V .%sSECRET", input, carriers[i])
                    - line.data;
 
-        ngx_http_rivet_redact_line(&line);
+        ngx_http_rivet_mask_line(&line);
 
         REQUIRE(ngx_memcmp(line.data + line.len - 6, "******", 6) == 0);
     }

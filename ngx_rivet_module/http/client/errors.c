@@ -1,0 +1,265 @@
+/* Rivet's errors. */
+
+#include <ngx_config.h>
+#include <ngx_core.h>
+#include <ngx_sha1.h>
+
+#include "http/client/client.h"
+#include "http/reply.h"
+
+
+#define NGX_HTTP_RIVET_SHA1_LEN 20
+
+/* From RFC 6455. */
+#define NGX_HTTP_RIVET_WS_GUID     "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+#define NGX_HTTP_RIVET_WS_CLOSE    0x88
+#define NGX_HTTP_RIVET_WS_POLICY   1008
+#define NGX_HTTP_RIVET_WS_INTERNAL 1011
+#define NGX_HTTP_RIVET_WS_FRAME    127 /* the longest control frame */
+
+
+typedef struct {
+    ngx_uint_t  status;
+    const char *error;
+    const char *message;
+} ngx_http_rivet_error_t;
+
+
+static const ngx_http_rivet_error_t ngx_http_rivet_errors[] = {
+    { 401, "auth.invalid_token", "The credentials are missing or wrong." },
+    { 403, "auth.insufficient_permissions", "Access is denied." },
+    { 404, "guard.no_route", "Nothing is here." },
+    { 413, "guard.invalid_request",
+      "The body is larger than \"client_max_body_size\"." },
+    { 429, "guard.rate_limit", "There are too many requests." },
+    { 502, "guard.upstream_error",
+      "The worker gave no answer. The request may have run." },
+    { 503, "guard.service_unavailable",
+      "The gateway is turning requests away." },
+    { 504, "guard.request_timeout",
+      "The worker did not answer in time. The request may have run." },
+    { 0, NULL, NULL }
+};
+
+
+static ngx_int_t
+ngx_http_rivet_socket_accept(ngx_http_rivet_ctx_t *ctx, ngx_str_t *key)
+{
+    static const ngx_str_t websocket = ngx_string("websocket");
+    static const ngx_str_t rivet = ngx_string("rivet");
+
+    u_char              hash[NGX_HTTP_RIVET_SHA1_LEN];
+    ngx_str_t           bytes = { sizeof(hash), hash }, accept;
+    ngx_sha1_t          sha1;
+    ngx_http_request_t *r = ctx->request;
+
+    ngx_sha1_init(&sha1);
+    ngx_sha1_update(&sha1, key->data, key->len);
+    ngx_sha1_update(&sha1, NGX_HTTP_RIVET_WS_GUID,
+                    sizeof(NGX_HTTP_RIVET_WS_GUID) - 1);
+    ngx_sha1_final(hash, &sha1);
+
+    accept.data = ngx_pnalloc(r->pool, ngx_base64_encoded_length(bytes.len));
+    if (accept.data == NULL) {
+        return NGX_ERROR;
+    }
+
+    ngx_encode_base64(&accept, &bytes);
+
+    if (ngx_http_rivet_add_header(r, "upgrade", &websocket) == NULL
+        || ngx_http_rivet_add_header(r, "sec-websocket-accept", &accept) == NULL
+        || (ctx->offers_rivet
+            && !ngx_http_rivet_add_header(r, "sec-websocket-protocol", &rivet)))
+    {
+        return NGX_ERROR;
+    }
+
+    r->headers_out.status = NGX_HTTP_SWITCHING_PROTOCOLS;
+    ngx_str_set(&r->headers_out.status_line, "101 Switching Protocols");
+
+    r->headers_out.content_type.len = 0;
+    ngx_http_clear_content_length(r);
+
+    /* a reset, on the client's own closing frame, could overtake ours */
+
+    r->keepalive = 0;
+    r->lingering_close = 1;
+
+    return ngx_http_send_header(r);
+}
+
+
+/* A browser cannot read the status of a failed handshake, but reads this. */
+static ngx_int_t
+ngx_http_rivet_socket_close(ngx_http_rivet_ctx_t *ctx, ngx_str_t *key,
+                            ngx_uint_t status, const char *error)
+{
+    ngx_buf_t          *b;
+    ngx_int_t           rc;
+    ngx_uint_t          code;
+    ngx_chain_t         out = { NULL, NULL };
+    ngx_http_request_t *r = ctx->request;
+
+    b = ngx_create_temp_buf(r->pool, NGX_HTTP_RIVET_WS_FRAME);
+    if (b == NULL) {
+        return NGX_ERROR;
+    }
+
+    rc = ngx_http_rivet_socket_accept(ctx, key);
+
+    if (rc == NGX_ERROR || rc > NGX_OK) {
+        return rc;
+    }
+
+    /* a 101 would hide the refusal */
+    ngx_http_rivet_log_status_as(r, status);
+
+    code = status == NGX_HTTP_UNAUTHORIZED ? NGX_HTTP_RIVET_WS_POLICY
+                                           : NGX_HTTP_RIVET_WS_INTERNAL;
+
+    b->last = ngx_slprintf(b->pos + 4, b->end, "%s#%*s", error,
+                           (size_t) NGX_HTTP_RIVET_RAY_LEN, ctx->ray);
+
+    b->pos[0] = NGX_HTTP_RIVET_WS_CLOSE;
+    b->pos[1] = (u_char) (b->last - b->pos - 2);
+    b->pos[2] = (u_char) (code >> 8);
+    b->pos[3] = (u_char) code;
+
+    b->last_buf = 1;
+    out.buf = b;
+
+    return ngx_http_output_filter(r, &out);
+}
+
+
+ngx_int_t
+ngx_http_rivet_fail(ngx_http_rivet_ctx_t *ctx, ngx_uint_t status,
+                    const char *error, const char *message)
+{
+    static const ngx_str_t one = ngx_string("1");
+
+    ngx_table_elt_t    *key;
+    ngx_http_request_t *r = ctx->request;
+
+    /* clients send a request again on a 503 */
+
+    if (status == NGX_HTTP_SERVICE_UNAVAILABLE
+        && (ctx->may_have_run || ctx->ran_before))
+    {
+        return ngx_http_rivet_fail_with_status(ctx, NGX_HTTP_BAD_GATEWAY);
+    }
+
+    ngx_log_error(NGX_LOG_INFO, r->connection->log, 0,
+                  "request is refused with \"%s\"", error);
+
+    r->err_status = 0;
+    r->headers_out.status_line.len = 0;
+    ctx->answered = 0;
+
+    if (status == NGX_HTTP_SERVICE_UNAVAILABLE
+        && ngx_http_rivet_add_header(r, "retry-after", &one) == NULL)
+    {
+        return NGX_ERROR;
+    }
+
+    key = ctx->websocket ? ngx_http_rivet_find_header(r, "sec-websocket-key")
+                         : NULL;
+
+    if (key) {
+        return ngx_http_rivet_socket_close(ctx, &key->value, status, error);
+    }
+
+    return ngx_http_rivet_send_error(r, status, error, message,
+                                     &ctx->address.fault.detail);
+}
+
+
+ngx_int_t
+ngx_http_rivet_fail_with_status(ngx_http_rivet_ctx_t *ctx, ngx_uint_t status)
+{
+    const ngx_http_rivet_error_t *e;
+
+    if ((status == NGX_HTTP_BAD_GATEWAY || status == NGX_HTTP_GATEWAY_TIME_OUT)
+        && ctx->authorized && !ctx->may_have_run && !ctx->ran_before)
+    {
+        return ngx_http_rivet_fail(ctx, NGX_HTTP_SERVICE_UNAVAILABLE,
+                                   "guard.service_unavailable",
+                                   "The worker cannot be reached.");
+    }
+
+    if (ctx->body_size > (off_t) NGX_HTTP_RIVET_BODY_MAX) {
+        return ngx_http_rivet_fail(ctx, status, "guard.invalid_request",
+                                   "The body is at most 65536 bytes.");
+    }
+
+    for (e = ngx_http_rivet_errors; e->status; e++) {
+        if (e->status == status) {
+            return ngx_http_rivet_fail(ctx, status, e->error, e->message);
+        }
+    }
+
+    if (status < NGX_HTTP_INTERNAL_SERVER_ERROR) {
+        return ngx_http_rivet_fail(ctx, status, "guard.invalid_request",
+                                   "The gateway does not accept the request.");
+    }
+
+    return ngx_http_rivet_fail(ctx, status, "core.internal_error",
+                               "The gateway failed; its error log says why.");
+}
+
+
+ngx_int_t
+ngx_http_rivet_fall_back(ngx_http_rivet_ctx_t *ctx)
+{
+    ctx->authorized = 0;
+    ctx->fell_back = 1;
+
+    return ngx_http_named_location(ctx->request, &ctx->conf->fallback);
+}
+
+
+ngx_int_t
+ngx_http_rivet_fail_lookup(ngx_http_rivet_ctx_t *ctx, ngx_rivet_answer_e answer,
+                           ngx_str_t *reason)
+{
+    ngx_http_request_t        *r = ctx->request;
+    ngx_http_rivet_operation_e operation = ctx->address.operation;
+
+    if (answer == NGX_RIVET_NO_RECORD && ctx->conf->fallback.len
+        && !ctx->cloned) {
+        return ngx_http_rivet_fall_back(ctx);
+    }
+
+    /* the reason may name the bucket, so it is for the operator alone */
+
+    if (answer != NGX_RIVET_NO_RECORD && answer != NGX_RIVET_DESTROYED) {
+        ngx_log_error(NGX_LOG_ERR, r->connection->log, 0,
+                      "actor \"%V\" is unavailable: %V", &ctx->address.id,
+                      reason);
+
+        return ngx_http_rivet_fail(
+            ctx, NGX_HTTP_SERVICE_UNAVAILABLE, "guard.service_unavailable",
+            answer == NGX_RIVET_NO_WORKER
+                ? "No live worker has taken the actor."
+                : "The actor's record cannot be read or written.");
+    }
+
+    if (!ctx->conf->create
+        && (operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
+            || operation == NGX_HTTP_RIVET_OP_CREATE))
+    {
+        return ngx_http_rivet_fail(ctx, NGX_HTTP_FORBIDDEN,
+                                   "auth.insufficient_permissions",
+                                   "Creating an actor needs "
+                                   "\"rivet_create on\".");
+    }
+
+    /* clients send a request again on this, as on a 503 */
+
+    if (ctx->ran_before) {
+        return ngx_http_rivet_fail_with_status(ctx, NGX_HTTP_BAD_GATEWAY);
+    }
+
+    return ngx_http_rivet_fail(ctx, NGX_HTTP_NOT_FOUND, "actor.not_found",
+                               "There is no such actor.");
+}
