@@ -1,6 +1,7 @@
 /* The directives "rivet_node" and "rivet_broadcast". */
 
-#include "broadcast/internal.h"
+#include "broadcast/rules.h"
+#include "broadcast/shared.h"
 #include "core/conf.h"
 
 
@@ -131,7 +132,7 @@ ngx_rivet_bus_init(ngx_conf_t *cf, ngx_rivet_bus_t *bus,
     }
 
     bus->store = store;
-    bus->zone.size = sizeof(ngx_rivet_shared_t);
+    bus->zone.size = sizeof(ngx_rivet_bus_zone_t);
     bus->zone.init = ngx_rivet_shared_init;
 
     return ngx_rivet_zone_add(cf, &bus->zone, "bus",

@@ -3,12 +3,15 @@
  * shutting down: such a leader carries on only until another wants the lead.
  */
 
-#include "broadcast/internal.h"
+#include "broadcast/leader.h"
+#include "broadcast/read/hint.h"
+#include "broadcast/write/sweeper.h"
 
 
 #define NGX_RIVET_CLAIM_EXITING 1
-#define NGX_RIVET_LEADER_LATE   150  /* ms without a beat: is it dead? */
-#define NGX_RIVET_LEADER_FROZEN 2000 /* ms without a beat: as good as dead */
+#define NGX_RIVET_LEADER_LATE   150 /* ms without a heartbeat: is it dead? */
+#define NGX_RIVET_LEADER_FROZEN                                                \
+    2000 /* ms without a heartbeat: as good as dead */
 
 /* Does a leader that is shutting down make way for a process that is not? */
 #ifndef NGX_RIVET_LEADER_HANDOVER
@@ -16,62 +19,86 @@
 #endif
 
 
-ngx_flag_t
-ngx_rivet_bus_is_leader(ngx_rivet_bus_t *bus)
+typedef struct ngx_rivet_leader_s {
+    ngx_rivet_task_t     task;
+    ngx_pool_t          *pool; /* of all tasks */
+    ngx_rivet_poller_t  *poller;
+    ngx_rivet_writer_t  *writer;
+    ngx_rivet_sweeper_t *sweeper;
+} ngx_rivet_leader_t;
+
+
+/* The logs have changed: does whatever has become possible. */
+
+static void
+ngx_rivet_leader_proceed(void *data)
 {
-    return bus->claim && ngx_rivet_shared(bus)->leader == bus->claim;
+    ngx_rivet_leader_t *leader = data;
+
+    ngx_rivet_poller_proceed(leader->poller);
+    ngx_rivet_writer_wake(leader->writer);
+    ngx_rivet_sweeper_run(leader->sweeper);
 }
 
 
-ngx_int_t
-ngx_rivet_leader_lock(ngx_rivet_bus_t *bus)
+static ngx_rivet_leader_t *
+ngx_rivet_leader_create(ngx_rivet_bus_t *bus, ngx_pool_t *pool)
 {
-    /* a successor takes the lock after the lead, so it sees what we change */
+    ngx_rivet_logs_t   *logs;
+    ngx_rivet_leader_t *leader;
 
-    ngx_rivet_shared_lock(ngx_rivet_shared(bus));
+    leader = ngx_rivet_task_create(bus, pool, sizeof(ngx_rivet_leader_t),
+                                   ngx_rivet_leader_proceed, NULL);
 
-    if (ngx_rivet_bus_is_leader(bus)) {
-        return NGX_OK;
+    logs = leader ? ngx_rivet_logs_create(&leader->task, pool) : NULL;
+    if (logs == NULL) {
+        return NULL;
     }
 
-    ngx_rivet_shared_unlock(ngx_rivet_shared(bus));
+    leader->pool = pool;
+    leader->poller = ngx_rivet_poller_create(logs, pool);
+    leader->writer = ngx_rivet_writer_create(logs, pool);
+    leader->sweeper = ngx_rivet_sweeper_create(logs, leader->writer, pool);
 
-    return NGX_ERROR;
+    if (leader->poller == NULL || leader->writer == NULL
+        || leader->sweeper == NULL
+        || ngx_rivet_hint_start(logs, leader->poller, pool) != NGX_OK)
+    {
+        return NULL;
+    }
+
+    return leader;
 }
 
 
 void
 ngx_rivet_leader_resign(ngx_rivet_bus_t *bus)
 {
-    if (bus->claim == 0) {
-        return;
-    }
-
-    if (ngx_atomic_cmp_set(&ngx_rivet_shared(bus)->leader, bus->claim, 0)) {
+    if (bus->claim
+        && ngx_atomic_cmp_set(&ngx_rivet_shared(bus)->leader, bus->claim, 0))
+    {
         ngx_rivet_wakeup_all();
     }
 
     bus->claim = 0;
 
-    ngx_rivet_sweeper_stop(bus);
-    ngx_rivet_writer_stop(bus);
-    ngx_rivet_hinter_stop(bus);
-    ngx_rivet_poller_stop(bus);
-    ngx_rivet_reader_stop(bus);
-    ngx_rivet_logs_stop(bus);
+    if (bus->leader) {
+        ngx_destroy_pool(bus->leader->pool);
+        bus->leader = NULL;
+    }
 }
 
 
 static ngx_flag_t
 ngx_rivet_leader_claim(ngx_rivet_bus_t *bus, ngx_atomic_uint_t from)
 {
-    ngx_atomic_uint_t   claim;
-    ngx_rivet_shared_t *shared = ngx_rivet_shared(bus);
+    ngx_atomic_uint_t     claim;
+    ngx_rivet_bus_zone_t *shared = ngx_rivet_shared(bus);
 
     claim = (ngx_atomic_uint_t) ngx_pid << 1
-            | (bus->exiting ? NGX_RIVET_CLAIM_EXITING : 0);
+            | (ngx_exiting ? NGX_RIVET_CLAIM_EXITING : 0);
 
-    shared->beat = ngx_current_msec;
+    shared->heartbeat = ngx_current_msec;
 
     if (!ngx_atomic_cmp_set(&shared->leader, from, claim)) {
         return 0;
@@ -86,42 +113,43 @@ ngx_rivet_leader_claim(ngx_rivet_bus_t *bus, ngx_atomic_uint_t from)
 static ngx_flag_t
 ngx_rivet_leader_take(ngx_rivet_bus_t *bus, ngx_atomic_uint_t from)
 {
-    if (!ngx_rivet_leader_claim(bus, from)) {
+    ngx_pool_t *pool = ngx_create_pool(ngx_pagesize, bus->log);
+
+    if (pool == NULL) {
         return 0;
     }
 
-    ngx_log_error(NGX_LOG_NOTICE, bus->log, 0,
-                  "this process now polls for broadcasts");
+    if (ngx_rivet_leader_claim(bus, from)) {
+        ngx_log_error(NGX_LOG_NOTICE, bus->log, 0,
+                      "this process now polls for broadcasts");
 
-    ngx_rivet_reader_start(bus);
-    ngx_rivet_poller_start(bus);
-    ngx_rivet_hinter_start(bus);
-    ngx_rivet_writer_start(bus);
-    ngx_rivet_sweeper_start(bus);
+        bus->leader = ngx_rivet_leader_create(bus, pool);
+    }
 
-    if (ngx_rivet_logs_start(bus) != NGX_OK) {
+    if (bus->leader == NULL) {
+        ngx_destroy_pool(pool);
         ngx_rivet_leader_resign(bus);
     }
 
-    return 1;
+    return bus->leader != NULL;
 }
 
 
 static void
 ngx_rivet_leader_contend(ngx_rivet_bus_t *bus)
 {
-    ngx_pid_t           pid;
-    ngx_msec_t          silence, patience;
-    ngx_atomic_uint_t   leader;
-    ngx_rivet_shared_t *shared = ngx_rivet_shared(bus);
+    ngx_pid_t             pid;
+    ngx_msec_t            silence, timeout;
+    ngx_atomic_uint_t     leader;
+    ngx_rivet_bus_zone_t *shared = ngx_rivet_shared(bus);
 
     leader = shared->leader;
     pid = (ngx_pid_t) (leader >> 1);
-    silence = ngx_rivet_elapsed(shared->beat);
+    silence = ngx_rivet_elapsed(shared->heartbeat);
 
     if (leader == 0
         || (NGX_RIVET_LEADER_HANDOVER && (leader & NGX_RIVET_CLAIM_EXITING)
-            && !bus->exiting)
+            && !ngx_exiting)
         || (silence > NGX_RIVET_LEADER_LATE && ngx_rivet_process_is_gone(pid)))
     {
         (void) ngx_rivet_leader_take(bus, leader);
@@ -130,10 +158,10 @@ ngx_rivet_leader_contend(ngx_rivet_bus_t *bus)
 
     /* it doubles, so that work too slow for every leader is done in the end */
 
-    patience = (ngx_msec_t) NGX_RIVET_LEADER_FROZEN
-               << ngx_min(shared->stalls, 4);
+    timeout = (ngx_msec_t) NGX_RIVET_LEADER_FROZEN
+              << ngx_min(shared->stalls, 4);
 
-    if (silence > patience && ngx_rivet_leader_take(bus, leader)) {
+    if (silence > timeout && ngx_rivet_leader_take(bus, leader)) {
         shared->stalls++;
 
         ngx_log_error(NGX_LOG_WARN, bus->log, 0,
@@ -145,7 +173,7 @@ ngx_rivet_leader_contend(ngx_rivet_bus_t *bus)
 
 
 void
-ngx_rivet_leader_tend(ngx_rivet_bus_t *bus)
+ngx_rivet_leader_update(ngx_rivet_bus_t *bus)
 {
     if (!ngx_rivet_bus_is_leader(bus)) {
         ngx_rivet_leader_resign(bus);
@@ -156,14 +184,13 @@ ngx_rivet_leader_tend(ngx_rivet_bus_t *bus)
         return;
     }
 
-    ngx_rivet_shared(bus)->beat = ngx_current_msec;
+    ngx_rivet_shared(bus)->heartbeat = ngx_current_msec;
 
-    if (bus->exiting && !(bus->claim & NGX_RIVET_CLAIM_EXITING)
+    if (ngx_exiting && !(bus->claim & NGX_RIVET_CLAIM_EXITING)
         && ngx_rivet_leader_claim(bus, bus->claim))
     {
         ngx_rivet_wakeup_all();
     }
 
-    ngx_rivet_poller_watch(bus);
-    ngx_rivet_writer_wake(bus);
+    ngx_rivet_writer_wake(bus->leader->writer);
 }

@@ -31,11 +31,11 @@ ngx_rivet_rule_is_finished(const ngx_rivet_head_t *head, uint64_t position)
 
 
 ngx_rivet_append_e
-ngx_rivet_rule_append(const ngx_rivet_head_t *head, ngx_flag_t born,
+ngx_rivet_rule_append(const ngx_rivet_head_t *head, ngx_flag_t had_head,
                       uint64_t batch, ngx_rivet_found_e found)
 {
     if (head->kind == NGX_RIVET_HEAD_BROKEN
-        || (head->kind == NGX_RIVET_HEAD_NONE && born)
+        || (head->kind == NGX_RIVET_HEAD_NONE && had_head)
         || (head->kind == NGX_RIVET_HEAD_RETIRED && head->last < batch))
     {
         return NGX_RIVET_APPEND_MOVE;

@@ -51,12 +51,12 @@ ngx_flag_t ngx_rivet_rule_is_finished(const ngx_rivet_head_t *head,
                                       uint64_t                position);
 
 /*
- * A writer's next step for "batch". The log is "born" once it has had a head.
- * A swept number can be taken anew by a late writer, so ADOPT and DONE hold
- * only for a head that was read or written after the batch was found.
+ * A writer's next step for "batch". "had_head" says that the log has ever had
+ * one. A swept number can be taken anew by a late writer, so ADOPT and DONE
+ * hold only for a head that was read or written after the batch was found.
  */
 ngx_rivet_append_e ngx_rivet_rule_append(const ngx_rivet_head_t *head,
-                                         ngx_flag_t born, uint64_t batch,
+                                         ngx_flag_t had_head, uint64_t batch,
                                          ngx_rivet_found_e found);
 
 /* With WRITE, changes "head" to the one to write. */

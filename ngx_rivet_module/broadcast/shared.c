@@ -4,11 +4,11 @@
 ngx_int_t
 ngx_rivet_shared_init(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
-    ngx_rivet_shared_t *shared = zone->block;
+    ngx_rivet_bus_zone_t *shared = zone->block;
 
     shared->listed = ngx_current_msec;
     shared->polled = ngx_current_msec;
-    shared->doubt = 1;
+    shared->gap_pending = 1;
 
     return ngx_rivet_lock_init(&shared->lock, log);
 }
@@ -23,6 +23,8 @@ ngx_rivet_journal_apply(ngx_rivet_journal_t *journal)
     ngx_atomic_uint_t word;
 
     for (i = 0; i < journal->pending; i++) {
+        ngx_rivet_crash_point();
+
         to = journal->changes[i].to;
 
         /* by words, for those who read one without the lock */
@@ -41,7 +43,7 @@ ngx_rivet_journal_apply(ngx_rivet_journal_t *journal)
 
 
 void
-ngx_rivet_shared_lock(ngx_rivet_shared_t *shared)
+ngx_rivet_shared_lock(ngx_rivet_bus_zone_t *shared)
 {
     if (ngx_rivet_lock(&shared->lock) == NGX_ABORT) {
         ngx_rivet_journal_apply(&shared->journal);
@@ -49,8 +51,32 @@ ngx_rivet_shared_lock(ngx_rivet_shared_t *shared)
 }
 
 
+ngx_flag_t
+ngx_rivet_bus_is_leader(ngx_rivet_bus_t *bus)
+{
+    return bus->claim && ngx_rivet_shared(bus)->leader == bus->claim;
+}
+
+
+ngx_int_t
+ngx_rivet_shared_lock_as_leader(ngx_rivet_bus_t *bus)
+{
+    /* a successor takes the lock after the lead, so it sees what we change */
+
+    ngx_rivet_shared_lock(ngx_rivet_shared(bus));
+
+    if (ngx_rivet_bus_is_leader(bus)) {
+        return NGX_OK;
+    }
+
+    ngx_rivet_shared_unlock(ngx_rivet_shared(bus));
+
+    return NGX_ERROR;
+}
+
+
 void
-ngx_rivet_shared_change(ngx_rivet_shared_t       *shared,
+ngx_rivet_shared_change(ngx_rivet_bus_zone_t     *shared,
                         const ngx_rivet_change_t *changes, ngx_uint_t n)
 {
     ngx_uint_t           i;

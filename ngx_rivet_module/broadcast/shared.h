@@ -8,14 +8,18 @@
 #define NGX_RIVET_SHARED_H
 
 #include "broadcast/bus.h"
+#include "core/clock.h"
+#include "core/wakeup.h"
 #include "core/zone.h"
 
 
-#define NGX_RIVET_QUEUE_SIZE ((size_t) 4 * 1024 * 1024)
-#define NGX_RIVET_FEED_SIZE  ((size_t) 2 * NGX_RIVET_BATCH_READ_MAX)
-#define NGX_RIVET_RECEIPTS   1024
-#define NGX_RIVET_REASON_MAX 256
-#define NGX_RIVET_CHANGES    3
+#define NGX_RIVET_QUEUE_SIZE   ((size_t) 4 * 1024 * 1024)
+#define NGX_RIVET_FEED_SIZE    ((size_t) 2 * NGX_RIVET_BATCH_READ_MAX)
+#define NGX_RIVET_RECEIPTS     1024
+#define NGX_RIVET_REASON_MAX   256
+#define NGX_RIVET_CHANGES      3
+#define NGX_RIVET_LOG_RANDOM   16    /* hex digits after the node's name */
+#define NGX_RIVET_PUBLISH_WAIT 10000 /* ms */
 
 /* The gateway's own logs find room even when others have used it all. */
 #define NGX_RIVET_SLOTS (NGX_RIVET_LOGS_MAX + 16)
@@ -32,7 +36,7 @@ typedef struct {
     /* The head covered batch "mark", or vanished, at the time "marked". */
     uint64_t   mark;
     ngx_msec_t marked;
-} ngx_rivet_slot_t;
+} ngx_rivet_log_state_t;
 
 /*
  * The gateway's log, and the batch under way: the queue from "start" to "end",
@@ -41,7 +45,7 @@ typedef struct {
  */
 typedef struct {
     ngx_rivet_name_t  log;
-    ngx_flag_t        born; /* it has had a head */
+    ngx_flag_t        had_head; /* ever */
     uint64_t          batch;
     ngx_atomic_t      start;
     ngx_atomic_uint_t end;
@@ -67,9 +71,9 @@ typedef struct {
 } ngx_rivet_change_t;
 
 typedef union {
-    ngx_rivet_slot_t    slot;
-    ngx_rivet_append_t  append;
-    ngx_rivet_receipt_t receipt;
+    ngx_rivet_log_state_t slot;
+    ngx_rivet_append_t    append;
+    ngx_rivet_receipt_t   receipt;
 } ngx_rivet_journal_value_t;
 
 typedef struct {
@@ -85,7 +89,7 @@ typedef struct {
     ngx_rivet_bus_stats_t stats;
 
     ngx_atomic_t leader;
-    ngx_atomic_t beat;
+    ngx_atomic_t heartbeat;
     ngx_atomic_t stalls; /* leaders deposed since the last full poll */
 
     ngx_atomic_t listed;  /* when the last whole listing was asked for */
@@ -93,7 +97,7 @@ typedef struct {
     ngx_atomic_t date;    /* of the last whole listing, by the store */
     ngx_atomic_t started; /* from now on, a new log is read from batch 1 */
     ngx_atomic_t ready;
-    ngx_atomic_t doubt; /* a gap is yet to be applied */
+    ngx_atomic_t gap_pending; /* a gap is yet to be applied */
 
     /* What the error log was last told. */
     ngx_atomic_t blind;
@@ -108,12 +112,42 @@ typedef struct {
     ngx_rivet_append_t append;
     ngx_atomic_t       slots_used;
 
-    ngx_rivet_receipt_t receipts[NGX_RIVET_RECEIPTS];
-    ngx_rivet_slot_t    slots[NGX_RIVET_SLOTS];
-    u_char              queue[NGX_RIVET_QUEUE_SIZE]; /* events to write */
-    u_char              feed[NGX_RIVET_FEED_SIZE];   /* events applied */
-} ngx_rivet_shared_t;
+    ngx_rivet_receipt_t   receipts[NGX_RIVET_RECEIPTS];
+    ngx_rivet_log_state_t slots[NGX_RIVET_SLOTS];
+    u_char                queue[NGX_RIVET_QUEUE_SIZE]; /* events to write */
+    u_char                feed[NGX_RIVET_FEED_SIZE];   /* events applied */
+} ngx_rivet_bus_zone_t;
 
+typedef struct {
+    ngx_msec_t poll;
+    ngx_msec_t batch;
+    ngx_msec_t retain;
+    ngx_msec_t max_lag; /* 0 is off */
+    ngx_msec_t hint;    /* 0 is off */
+} ngx_rivet_timing_t;
+
+/* One process's handle on the above. */
+struct ngx_rivet_bus_s {
+    ngx_str_t          node;
+    ngx_rivet_timing_t timing;
+    unsigned           has_timing : 1;
+    unsigned           running : 1;
+    ngx_rivet_store_t *store;
+    ngx_rivet_zone_t   zone;
+
+    ngx_log_t           *log;
+    ngx_event_t          tick; /* holds up an exit unless it is cancelable */
+    ngx_rivet_listener_t listener;
+    ngx_msec_t           serving; /* when it last ran without "ngx_exiting" */
+    ngx_atomic_uint_t    claim;   /* what it wrote to "leader", or 0 */
+
+    struct ngx_rivet_subscribers_s *subscribers;
+    struct ngx_rivet_publishers_s  *publishers;
+    struct ngx_rivet_leader_s      *leader;
+};
+
+
+#define ngx_rivet_shared(bus) ((ngx_rivet_bus_zone_t *) (bus)->zone.block)
 
 #define ngx_rivet_offset_is_after(a, b) ((ngx_atomic_int_t) ((a) - (b)) > 0)
 
@@ -121,12 +155,15 @@ typedef struct {
 ngx_int_t ngx_rivet_shared_init(ngx_rivet_zone_t *zone, ngx_log_t *log);
 
 /* Also completes the change that a dead holder had begun. */
-void ngx_rivet_shared_lock(ngx_rivet_shared_t *shared);
+void ngx_rivet_shared_lock(ngx_rivet_bus_zone_t *shared);
 
 #define ngx_rivet_shared_unlock(shared) ngx_rivet_unlock(&(shared)->lock)
 
+/* Takes the lock, unless this process has lost the lead. */
+ngx_int_t ngx_rivet_shared_lock_as_leader(ngx_rivet_bus_t *bus);
+
 /* Makes all of the changes or none. The lock is held. */
-void ngx_rivet_shared_change(ngx_rivet_shared_t       *shared,
+void ngx_rivet_shared_change(ngx_rivet_bus_zone_t     *shared,
                              const ngx_rivet_change_t *changes, ngx_uint_t n);
 
 void ngx_rivet_ring_write(u_char *ring, size_t size, ngx_atomic_uint_t offset,

@@ -129,6 +129,6 @@ function echoHeads(nodes) {
 
 test('late copies of writes do no harm, unless the fence on the head is taken out', async (t) => {
   await trial(t, { goal: 600, faults: echoHeads });
-  const module = await mutant('broadcast/writer.c', 'op->if_match = ngx_rivet_name_text(&writer->etag);', '');
+  const module = await mutant('broadcast/write/writer.c', 'op->if_match = ngx_rivet_name_text(&writer->etag);', '');
   await assert.rejects(trial(t, { goal: 600, faults: echoHeads, module }), /is lost|a gap|not one for each|not in the bucket/);
 });

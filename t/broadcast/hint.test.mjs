@@ -77,11 +77,12 @@ describe('the hint', { concurrency: 4 }, () => {
 
   test('the idle bill is at most 1.25 times that of four listings a second, and a quarter when thrifty', async (t) => {
     const lab = await createLab(t);
-    await Promise.all([[undefined, 1.25], ['poll=2s hint=200ms', 0.25]].map(async ([timing, share]) => {
+    await Promise.all([[undefined, 1.25, 8, 20], ['poll=2s hint=200ms', 0.25, 1, 10]].map(async ([timing, share, lists, hints]) => {
       const { proxy } = await Node.start(lab, { timing });
       const start = performance.now();
       proxy.reset();
       await sleep(4000);
+      await until(() => proxy.count(listing) >= lists && proxy.count({ key: 'hint' }) >= hints);
       const listings = proxy.count(listing) - 1 + (proxy.count({ key: 'hint' }) - 1) * 0.08;
       assert.ok(listings <= share * (performance.now() - start) / 250, `${listings} for ${timing}`);
     }));

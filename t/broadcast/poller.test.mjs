@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { Node, apiSite, batchOf, labWithNode } from '../lib/broadcast.mjs';
-import { createLab, inParallel, mutant, range, s3Error, until } from '../lib/index.mjs';
+import { createLab, inParallel, range, s3Error, until, withMacros } from '../lib/index.mjs';
 
 const timing = 'poll=50ms hint=off';
 const brisk = (t, options) => labWithNode(t, { timing, ...options });
@@ -212,7 +212,7 @@ describe('gaps', { concurrency: 4 }, () => {
   });
 
   test('an hour without a poll is a gap', async (t) => {
-    const module = await mutant('broadcast/poller.c', '>= NGX_RIVET_RETIRED_STAY', '>= NGX_RIVET_RETIRED_STAY / 1200');
+    const module = await withMacros('broadcast/read/poller.c', { NGX_RIVET_ABSENCE_MAX: 3000 });
     const { node } = await brisk(t, { module });
     await node.proxy.down();
     await until(async () => (await node.status()).poll_age_ms > 3000);

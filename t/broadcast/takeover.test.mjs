@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { Node, labWithNode, readLog, subscribe } from '../lib/broadcast.mjs';
-import { isAlive, mutant, open, signal, sleep, until } from '../lib/index.mjs';
+import { isAlive, open, signal, sleep, until, withCrash } from '../lib/index.mjs';
 
 const timing = 'poll=50ms';
 
@@ -91,8 +91,7 @@ describe('losing the process that polls and writes', { concurrency: 4 }, () => {
   });
 
   test('a poller that dies with the lock, half way through a delivery, loses and repeats nothing', async (t) => {
-    const module = await mutant('broadcast/shared.c', 'to = journal->changes[i].to;', `to = journal->changes[i].to;
-      if (i == 1 && journal->pending == 3 && unlink("die") == 0) { raise(SIGKILL); }`);
+    const module = await withCrash('broadcast/shared.c', 'i == 1 && journal->pending == 3');
     const { lab, node } = await labWithNode(t, { timing, module, allow: [/exited on signal 9/] });
     await node.listen(await node.besideLeader());
     node.gateway.write('die', '');
@@ -149,8 +148,9 @@ describe('losing the process that polls and writes', { concurrency: 4 }, () => {
 
     node.proxy.reset();
     const start = performance.now();
-    await sleep(1000);
-    assert.ok(node.proxy.count({ method: 'LIST', key: 'heads/' }) <= 2 + (performance.now() - start) / 100);
+    const listings = () => node.proxy.count({ method: 'LIST', key: 'heads/' });
+    await until(() => listings() >= 10);
+    assert.ok(listings() <= 2 + (performance.now() - start) / 100);
     assert.equal(await node.metric('events_delivered'), 3);
     assert.equal((await node.status()).gaps, 1);
   });

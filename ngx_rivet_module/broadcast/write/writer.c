@@ -1,10 +1,7 @@
-/*
- * Appends the queue to the gateway's log, one batch at a time. Each step is
- * chosen afresh from what is known, and is safe to repeat; so a retry, a
- * takeover and the first attempt are all the same thing.
- */
-
-#include "broadcast/internal.h"
+#include "broadcast/write/writer.h"
+#include "broadcast/read/reader.h"
+#include "broadcast/write/announce.h"
+#include "broadcast/write/queue.h"
 #include "core/digest.h"
 
 
@@ -12,15 +9,42 @@
 #define NGX_RIVET_BACKOFF_MAX 1000 /* ms */
 
 
-void
-ngx_rivet_writer_wake(ngx_rivet_bus_t *bus)
-{
-    ngx_rivet_writer_t *writer = &bus->writer;
+struct ngx_rivet_writer_s {
+    ngx_rivet_task_t       task;
+    ngx_rivet_logs_t      *logs;
+    ngx_rivet_announcer_t *announcer;
+    ngx_rivet_append_t     append; /* a copy of the shared one */
+    ngx_str_t              body;   /* on the heap */
+    ngx_rivet_found_e      found;
+    ngx_uint_t             failures;
+    uint64_t               first; /* what the sweeper wants the head to say */
 
-    if (writer->op == NULL && !writer->timer.timer_set
-        && !ngx_rivet_queue_is_empty(ngx_rivet_shared(bus)))
+    ngx_rivet_head_t head;
+    ngx_rivet_name_t etag;
+    ngx_str_t        text; /* on the heap */
+    ngx_msec_t       read;
+
+    unsigned has_head : 1;
+    unsigned was_read : 1; /* for this batch, at the time "read" */
+    unsigned announced : 1;
+    unsigned offered : 1;
+};
+
+
+void
+ngx_rivet_writer_trim(ngx_rivet_writer_t *writer, uint64_t first)
+{
+    writer->first = first;
+}
+
+
+void
+ngx_rivet_writer_wake(ngx_rivet_writer_t *writer)
+{
+    if (writer->task.op == NULL && !writer->task.timer.timer_set
+        && !ngx_rivet_queue_is_empty(ngx_rivet_shared(writer->task.bus)))
     {
-        ngx_post_event(&writer->timer, &ngx_posted_events);
+        ngx_rivet_task_post(&writer->task);
     }
 }
 
@@ -35,17 +59,16 @@ ngx_rivet_writer_back_off(ngx_rivet_writer_t *writer)
     delay = (ngx_msec_t) NGX_RIVET_BACKOFF_MIN << ngx_min(writer->failures, 8);
     writer->failures++;
 
-    ngx_rivet_timer_set(&writer->timer, ngx_current_msec,
-                        ngx_min(delay, NGX_RIVET_BACKOFF_MAX));
+    ngx_rivet_task_schedule(&writer->task, ngx_current_msec,
+                            ngx_min(delay, NGX_RIVET_BACKOFF_MAX));
 }
 
 
 static void
-ngx_rivet_writer_finish(ngx_rivet_bus_t *bus, const ngx_str_t *reason)
+ngx_rivet_writer_finish(ngx_rivet_writer_t *writer, const ngx_str_t *reason)
 {
-    ngx_rivet_writer_t *writer = &bus->writer;
-
-    if (ngx_rivet_queue_settle(bus, reason) != NGX_OK) {
+    if (ngx_rivet_queue_settle(writer->task.bus, &writer->append, reason)
+        != NGX_OK) {
         return;
     }
 
@@ -58,7 +81,7 @@ ngx_rivet_writer_finish(ngx_rivet_bus_t *bus, const ngx_str_t *reason)
     writer->announced = 0;
     writer->offered = 0;
 
-    ngx_rivet_writer_wake(bus);
+    ngx_rivet_writer_wake(writer);
 }
 
 
@@ -67,12 +90,9 @@ ngx_rivet_writer_finish(ngx_rivet_bus_t *bus, const ngx_str_t *reason)
 static ngx_rivet_writer_t *
 ngx_rivet_writer_answered(ngx_rivet_op_t *op)
 {
-    ngx_rivet_bus_t    *bus = op->data;
-    ngx_rivet_writer_t *writer = &bus->writer;
+    ngx_rivet_writer_t *writer = ngx_rivet_task_answered(op);
 
-    writer->op = NULL;
-
-    if (!ngx_rivet_bus_is_leader(bus)) {
+    if (writer == NULL) {
         return NULL;
     }
 
@@ -81,8 +101,12 @@ ngx_rivet_writer_answered(ngx_rivet_op_t *op)
     case NGX_RIVET_STORE_DENIED:
         writer->has_head = 0;
 
-        if (writer->body.data || ngx_rivet_queue_seal(bus) == NGX_OK) {
-            ngx_rivet_writer_finish(bus, &op->reason);
+        if (writer->body.data
+            || ngx_rivet_queue_seal(writer->task.bus, &writer->append,
+                                    &writer->body)
+                   == NGX_OK)
+        {
+            ngx_rivet_writer_finish(writer, &op->reason);
         }
 
         return NULL;
@@ -97,35 +121,40 @@ ngx_rivet_writer_answered(ngx_rivet_op_t *op)
         return NULL;
 
     default:
-        ngx_rivet_writer_wake(bus);
+        ngx_rivet_writer_wake(writer);
         return writer;
     }
 }
 
 
+/* A request for "batch", or for the head if that is 0. */
+
 static ngx_rivet_op_t *
-ngx_rivet_writer_op(ngx_rivet_bus_t *bus, ngx_rivet_method_e method,
+ngx_rivet_writer_op(ngx_rivet_writer_t *writer, ngx_rivet_method_e method,
                     ngx_rivet_op_pt handler, uint64_t batch)
 {
-    ngx_str_t log = ngx_rivet_name_text(&bus->writer.append.log);
+    ngx_str_t log = ngx_rivet_name_text(&writer->append.log);
 
-    bus->writer.op =
-        ngx_rivet_store_op(bus->store, method, handler, bus,
-                           batch ? "batches/%V/%uL" : "heads/%V", &log, batch);
-
-    return bus->writer.op;
+    return ngx_rivet_task_op(&writer->task, method, handler,
+                             batch ? "batches/%V/%uL" : "heads/%V", &log,
+                             batch);
 }
 
 
 static void
-ngx_rivet_writer_keep_head(ngx_rivet_bus_t *bus, ngx_rivet_op_t *op)
+ngx_rivet_writer_keep_head(ngx_rivet_writer_t *writer, ngx_rivet_op_t *op)
 {
-    ngx_rivet_writer_t *writer = &bus->writer;
+    u_char *text = ngx_alloc(op->body.len + 1, writer->task.bus->log);
 
-    if (ngx_rivet_text_replace(&writer->text, &op->body, bus->log) != NGX_OK) {
+    if (text == NULL) {
         ngx_rivet_writer_back_off(writer);
         return;
     }
+
+    (void) ngx_sprintf(text, "%V", &op->body);
+
+    ngx_free(writer->text.data);
+    writer->text = (ngx_str_t){ op->body.len, text };
 
     ngx_rivet_name_set(&writer->etag, &op->etag);
 
@@ -133,9 +162,9 @@ ngx_rivet_writer_keep_head(ngx_rivet_bus_t *bus, ngx_rivet_op_t *op)
     writer->was_read = 1;
     writer->read = ngx_current_msec;
 
-    if (writer->head.kind != NGX_RIVET_HEAD_NONE && !writer->append.born) {
-        writer->append.born = 1;
-        (void) ngx_rivet_queue_save(bus);
+    if (writer->head.kind != NGX_RIVET_HEAD_NONE && !writer->append.had_head) {
+        writer->append.had_head = 1;
+        (void) ngx_rivet_queue_save(writer->task.bus, &writer->append);
     }
 }
 
@@ -155,7 +184,7 @@ ngx_rivet_writer_on_head_read(ngx_rivet_op_t *op)
                                                ? NGX_RIVET_HEAD_NONE
                                                : NGX_RIVET_HEAD_BROKEN,
                                            1, 0 };
-        op->body.len = 0;
+        ngx_str_set(&op->body, "");
 
     } else if (ngx_rivet_head_parse(op->pool, &op->body, &writer->head, &error)
                == NGX_ERROR)
@@ -164,19 +193,7 @@ ngx_rivet_writer_on_head_read(ngx_rivet_op_t *op)
         return;
     }
 
-    ngx_rivet_writer_keep_head(op->data, op);
-}
-
-
-static ngx_int_t
-ngx_rivet_writer_read_head(ngx_rivet_bus_t *bus)
-{
-    bus->writer.has_head = 0;
-
-    return ngx_rivet_writer_op(bus, NGX_RIVET_GET,
-                               ngx_rivet_writer_on_head_read, 0)
-               ? NGX_OK
-               : NGX_ERROR;
+    ngx_rivet_writer_keep_head(writer, op);
 }
 
 
@@ -186,7 +203,7 @@ ngx_rivet_writer_on_head_written(ngx_rivet_op_t *op)
     ngx_rivet_writer_t *writer = ngx_rivet_writer_answered(op);
 
     if (writer && op->result == NGX_RIVET_STORE_OK) {
-        ngx_rivet_writer_keep_head(op->data, op);
+        ngx_rivet_writer_keep_head(writer, op);
 
     } else if (writer) {
         ngx_rivet_writer_back_off(writer);
@@ -195,12 +212,11 @@ ngx_rivet_writer_on_head_written(ngx_rivet_op_t *op)
 
 
 static ngx_int_t
-ngx_rivet_writer_cover(ngx_rivet_bus_t *bus)
+ngx_rivet_writer_cover(ngx_rivet_writer_t *writer)
 {
-    ngx_rivet_op_t     *op;
-    ngx_rivet_writer_t *writer = &bus->writer;
+    ngx_rivet_op_t *op;
 
-    op = ngx_rivet_writer_op(bus, NGX_RIVET_PUT,
+    op = ngx_rivet_writer_op(writer, NGX_RIVET_PUT,
                              ngx_rivet_writer_on_head_written, 0);
     if (op == NULL) {
         return NGX_ERROR;
@@ -226,7 +242,8 @@ ngx_rivet_writer_cover(ngx_rivet_bus_t *bus)
 
     if (!writer->announced) {
         writer->announced = 1;
-        ngx_rivet_hinter_announce(bus, &writer->append.log, writer->head.last);
+        ngx_rivet_announce(writer->announcer, &writer->append.log,
+                           writer->head.last);
     }
 
     return ngx_rivet_head_print(op->pool, &writer->text, &writer->head,
@@ -287,7 +304,7 @@ ngx_rivet_writer_on_batch_written(ngx_rivet_op_t *op)
         return;
     }
 
-    op = ngx_rivet_writer_op(op->data, NGX_RIVET_GET,
+    op = ngx_rivet_writer_op(writer, NGX_RIVET_GET,
                              ngx_rivet_writer_on_batch_read,
                              writer->append.batch);
     if (op == NULL) {
@@ -302,19 +319,19 @@ ngx_rivet_writer_on_batch_written(ngx_rivet_op_t *op)
 
 
 static ngx_int_t
-ngx_rivet_writer_store(ngx_rivet_bus_t *bus)
+ngx_rivet_writer_store(ngx_rivet_writer_t *writer)
 {
     ngx_rivet_op_t *op;
 
-    op = ngx_rivet_writer_op(bus, NGX_RIVET_PUT,
+    op = ngx_rivet_writer_op(writer, NGX_RIVET_PUT,
                              ngx_rivet_writer_on_batch_written,
-                             bus->writer.append.batch);
+                             writer->append.batch);
     if (op == NULL) {
         return NGX_ERROR;
     }
 
     op->create = 1;
-    op->body = bus->writer.body;
+    op->body = writer->body;
 
     return NGX_OK;
 }
@@ -323,35 +340,33 @@ ngx_rivet_writer_store(ngx_rivet_bus_t *bus)
 /* The head that covers our batch will cover theirs too. */
 
 static ngx_int_t
-ngx_rivet_writer_adopt(ngx_rivet_bus_t *bus)
+ngx_rivet_writer_adopt(ngx_rivet_writer_t *writer)
 {
-    ngx_rivet_writer_t *writer = &bus->writer;
-
     writer->append.batch = ngx_max(writer->append.batch, writer->head.last) + 1;
     writer->found = NGX_RIVET_BATCH_UNSEEN;
 
-    ngx_rivet_writer_wake(bus);
+    ngx_rivet_writer_wake(writer);
 
-    return ngx_rivet_queue_save(bus);
+    return ngx_rivet_queue_save(writer->task.bus, &writer->append);
 }
 
 
 static ngx_int_t
-ngx_rivet_writer_new_log(ngx_rivet_bus_t *bus)
+ngx_rivet_writer_new_log(ngx_rivet_writer_t *writer)
 {
-    u_char              hex[NGX_RIVET_LOG_RANDOM];
-    ngx_rivet_name_t   *log;
-    ngx_rivet_writer_t *writer = &bus->writer;
+    u_char            hex[NGX_RIVET_LOG_RANDOM];
+    ngx_rivet_name_t *log;
 
     if (ngx_rivet_random_hex(hex, sizeof(hex)) != NGX_OK) {
         return NGX_ERROR;
     }
 
     log = &writer->append.log;
-    log->len = ngx_sprintf(log->data, "%V.%*s", &bus->node, sizeof(hex), hex)
+    log->len = ngx_sprintf(log->data, "%V.%*s", &writer->task.bus->node,
+                           sizeof(hex), hex)
                - log->data;
 
-    writer->append.born = 0;
+    writer->append.had_head = 0;
     writer->append.batch = 1;
 
     writer->head = (ngx_rivet_head_t){ NGX_RIVET_HEAD_NONE, 1, 0 };
@@ -363,33 +378,36 @@ ngx_rivet_writer_new_log(ngx_rivet_bus_t *bus)
     writer->found = NGX_RIVET_BATCH_UNSEEN;
     writer->announced = 0;
 
-    ngx_rivet_writer_wake(bus);
+    ngx_rivet_writer_wake(writer);
 
-    return ngx_rivet_queue_save(bus);
+    return ngx_rivet_queue_save(writer->task.bus, &writer->append);
 }
 
 
 /* The batch is in the log; publishers are answered once it is applied here. */
 
 static ngx_int_t
-ngx_rivet_writer_apply(ngx_rivet_bus_t *bus)
+ngx_rivet_writer_apply(ngx_rivet_writer_t *writer)
 {
-    ngx_str_t           name;
-    ngx_rivet_log_t    *log;
-    ngx_rivet_writer_t *writer = &bus->writer;
+    ngx_str_t        name = ngx_rivet_name_text(&writer->append.log);
+    ngx_str_t        etag = ngx_rivet_name_text(&writer->etag);
+    ngx_rivet_log_t *log;
 
     if (!writer->offered) {
-        if (ngx_rivet_reader_offer(bus) != NGX_OK) {
+        log = ngx_rivet_logs_get(writer->logs, &name);
+
+        if (log == NULL
+            || ngx_rivet_reader_offer(log, &writer->head, &etag,
+                                      writer->append.batch, &writer->body)
+                   != NGX_OK)
+        {
             return NGX_ERROR;
         }
 
         writer->offered = 1;
-
-        ngx_rivet_poller_proceed(bus);
     }
 
-    name = ngx_rivet_name_text(&writer->append.log);
-    log = ngx_rivet_logs_find(bus, &name);
+    log = ngx_rivet_logs_find(writer->logs, &name);
 
     /* a head that has since vanished or gone back has made a gap instead */
 
@@ -397,8 +415,8 @@ ngx_rivet_writer_apply(ngx_rivet_bus_t *bus)
         || log->state.position
                >= ngx_min(writer->append.batch, log->state.head.last))
     {
-        ngx_rivet_poller_confess(bus);
-        ngx_rivet_writer_finish(bus, NULL);
+        ngx_rivet_logs_deliver_pending_gap(writer->logs);
+        ngx_rivet_writer_finish(writer, NULL);
     }
 
     return NGX_OK;
@@ -412,12 +430,12 @@ ngx_rivet_writer_apply(ngx_rivet_bus_t *bus)
  */
 
 static ngx_flag_t
-ngx_rivet_writer_knows_head(ngx_rivet_bus_t *bus)
+ngx_rivet_writer_knows_head(ngx_rivet_writer_t *writer)
 {
-    ngx_str_t           name, ours, theirs;
-    ngx_msec_t          moment = 2 * bus->timing.poll + 1000;
-    ngx_rivet_log_t    *log;
-    ngx_rivet_writer_t *writer = &bus->writer;
+    ngx_str_t        name = ngx_rivet_name_text(&writer->append.log);
+    ngx_str_t        etag = ngx_rivet_name_text(&writer->etag);
+    ngx_msec_t       moment = 2 * writer->task.bus->timing.poll + 1000;
+    ngx_rivet_log_t *log;
 
     if (!writer->has_head) {
         return 0;
@@ -427,131 +445,140 @@ ngx_rivet_writer_knows_head(ngx_rivet_bus_t *bus)
         return 1;
     }
 
-    name = ngx_rivet_name_text(&writer->append.log);
-    log = ngx_rivet_logs_find(bus, &name);
+    log = ngx_rivet_logs_find(writer->logs, &name);
 
-    if (log == NULL
-        || ngx_rivet_elapsed(ngx_rivet_shared(bus)->listed) > moment) {
-        return 0;
-    }
-
-    ours = ngx_rivet_name_text(&writer->etag);
-    theirs = ngx_rivet_name_text(&log->state.etag);
-
-    return ngx_rivet_text_equal(&ours, &theirs);
+    return log
+           && ngx_rivet_elapsed(ngx_rivet_shared(writer->task.bus)->listed)
+                  <= moment
+           && ngx_rivet_name_is(&log->state.etag, &etag);
 }
 
 
 /* Leaves the request to send, if any, in "op". */
 
 static ngx_int_t
-ngx_rivet_writer_step(ngx_rivet_bus_t *bus)
+ngx_rivet_writer_step(ngx_rivet_writer_t *writer)
 {
     static ngx_str_t swept =
         ngx_string("the batch was swept before it could be confirmed; "
                    "the event may have been delivered");
 
-    ngx_rivet_writer_t *writer = &bus->writer;
+    ngx_rivet_op_t     *op;
     ngx_rivet_append_t *append = &writer->append;
 
     if (writer->offered) {
-        return ngx_rivet_writer_apply(bus);
+        return ngx_rivet_writer_apply(writer);
     }
 
     if (append->log.len == 0) {
-        return ngx_rivet_writer_new_log(bus);
+        return ngx_rivet_writer_new_log(writer);
     }
 
-    if (!ngx_rivet_writer_knows_head(bus)) {
-        return ngx_rivet_writer_read_head(bus);
+    if (!ngx_rivet_writer_knows_head(writer)) {
+        writer->has_head = 0;
+
+        op = ngx_rivet_writer_op(writer, NGX_RIVET_GET,
+                                 ngx_rivet_writer_on_head_read, 0);
+
+        return op ? NGX_OK : NGX_ERROR;
     }
 
     if (append->start == append->end) {
         append->batch = writer->head.last + 1;
     }
 
-    if (writer->body.data == NULL && ngx_rivet_queue_seal(bus) != NGX_OK) {
+    if (writer->body.data == NULL
+        && ngx_rivet_queue_seal(writer->task.bus, &writer->append,
+                                &writer->body)
+               != NGX_OK)
+    {
         return NGX_ERROR;
     }
 
-    switch (ngx_rivet_rule_append(&writer->head, append->born, append->batch,
-                                  writer->found))
+    switch (ngx_rivet_rule_append(&writer->head, append->had_head,
+                                  append->batch, writer->found))
     {
     case NGX_RIVET_APPEND_STORE:
-        return ngx_rivet_writer_store(bus);
+        return ngx_rivet_writer_store(writer);
 
     case NGX_RIVET_APPEND_ADOPT:
-        return ngx_rivet_writer_adopt(bus);
+        return ngx_rivet_writer_adopt(writer);
 
     case NGX_RIVET_APPEND_COVER:
-        return ngx_rivet_writer_cover(bus);
+        return ngx_rivet_writer_cover(writer);
 
     case NGX_RIVET_APPEND_DONE:
-        return ngx_rivet_writer_apply(bus);
+        return ngx_rivet_writer_apply(writer);
 
     case NGX_RIVET_APPEND_MOVE:
-        return ngx_rivet_writer_new_log(bus);
+        return ngx_rivet_writer_new_log(writer);
 
     default:
-        ngx_rivet_writer_finish(bus, &swept);
+        ngx_rivet_writer_finish(writer, &swept);
         return NGX_OK;
     }
 }
 
 
 static void
-ngx_rivet_writer_turn(ngx_event_t *ev)
+ngx_rivet_writer_run(void *data)
 {
-    ngx_rivet_bus_t    *bus = ev->data;
-    ngx_rivet_writer_t *writer = &bus->writer;
+    ngx_rivet_writer_t *writer = data;
     ngx_rivet_append_t *append = &writer->append;
 
-    if (writer->op || !ngx_rivet_bus_is_leader(bus)
-        || ngx_rivet_queue_is_empty(ngx_rivet_shared(bus)))
+    if (writer->task.op
+        || ngx_rivet_queue_is_empty(ngx_rivet_shared(writer->task.bus)))
     {
         return;
     }
 
     if (append->start == append->end && append->receipts
-        && ngx_rivet_elapsed(append->sealed) < bus->timing.batch)
+        && ngx_rivet_elapsed(append->sealed) < writer->task.bus->timing.batch)
     {
-        ngx_rivet_timer_set(ev, append->sealed, bus->timing.batch);
+        ngx_rivet_task_schedule(&writer->task, append->sealed,
+                                writer->task.bus->timing.batch);
         return;
     }
 
-    if (ngx_rivet_writer_step(bus) != NGX_OK) {
-        ngx_rivet_op_drop(&writer->op);
+    if (ngx_rivet_writer_step(writer) != NGX_OK) {
+        ngx_rivet_op_drop(&writer->task.op);
         ngx_rivet_writer_back_off(writer);
 
-    } else if (writer->op) {
-        ngx_rivet_store_send(writer->op);
+    } else if (writer->task.op) {
+        ngx_rivet_store_send(writer->task.op);
     }
 }
 
 
-void
-ngx_rivet_writer_start(ngx_rivet_bus_t *bus)
+static void
+ngx_rivet_writer_cleanup(void *data)
 {
-    ngx_rivet_writer_t *writer = &bus->writer;
-    ngx_rivet_shared_t *shared = ngx_rivet_shared(bus);
+    ngx_rivet_writer_t *writer = data;
 
-    ngx_memzero(writer, sizeof(ngx_rivet_writer_t));
-    ngx_rivet_timer_init(&writer->timer, ngx_rivet_writer_turn, bus);
+    ngx_free(writer->body.data);
+    ngx_free(writer->text.data);
+}
+
+
+ngx_rivet_writer_t *
+ngx_rivet_writer_create(ngx_rivet_logs_t *logs, ngx_pool_t *pool)
+{
+    ngx_rivet_writer_t   *writer;
+    ngx_rivet_bus_zone_t *shared = ngx_rivet_shared(logs->task.bus);
+
+    writer =
+        ngx_rivet_task_create(logs->task.bus, pool, sizeof(*writer),
+                              ngx_rivet_writer_run, ngx_rivet_writer_cleanup);
+    if (writer == NULL) {
+        return NULL;
+    }
 
     ngx_rivet_shared_lock(shared);
     writer->append = shared->append;
     ngx_rivet_shared_unlock(shared);
-}
 
+    writer->logs = logs;
+    writer->announcer = ngx_rivet_announcer_create(logs->task.bus, pool);
 
-void
-ngx_rivet_writer_stop(ngx_rivet_bus_t *bus)
-{
-    ngx_rivet_writer_t *writer = &bus->writer;
-
-    ngx_rivet_timer_clear(&writer->timer);
-    ngx_rivet_op_drop(&writer->op);
-
-    ngx_free(writer->body.data);
-    ngx_free(writer->text.data);
+    return writer->announcer ? writer : NULL;
 }
