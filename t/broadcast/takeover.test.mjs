@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { Node, labWithNode, readLog, subscribe } from '../lib/broadcast.mjs';
-import { isAlive, open, signal, sleep, until, withCrash } from '../lib/index.mjs';
+import { isAlive, open, signal, until, withCrash } from '../lib/index.mjs';
 
 const timing = 'poll=50ms';
 
