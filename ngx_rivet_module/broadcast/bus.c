@@ -4,6 +4,7 @@
 #include "broadcast/rules.h"
 #include "broadcast/subscribers.h"
 #include "broadcast/write/queue.h"
+#include "core/timer.h"
 
 
 #define NGX_RIVET_TICK 100 /* ms */
@@ -85,10 +86,7 @@ ngx_rivet_bus_start(ngx_rivet_bus_t *bus, ngx_cycle_t *cycle)
 
     ngx_rivet_wakeup_listen(&bus->listener);
 
-    bus->tick.handler = ngx_rivet_bus_tick;
-    bus->tick.data = bus;
-    bus->tick.log = bus->log;
-    bus->tick.cancelable = 1;
+    ngx_rivet_timer_init(&bus->tick, ngx_rivet_bus_tick, bus, bus->log);
 
     ngx_add_timer(&bus->tick, 1);
 
@@ -101,9 +99,7 @@ ngx_rivet_bus_stop(ngx_rivet_bus_t *bus)
 {
     bus->running = 0;
 
-    if (bus->tick.timer_set) {
-        ngx_del_timer(&bus->tick);
-    }
+    ngx_rivet_timer_stop(&bus->tick);
 
     ngx_rivet_leader_resign(bus);
 }

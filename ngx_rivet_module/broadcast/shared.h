@@ -8,7 +8,7 @@
 #define NGX_RIVET_SHARED_H
 
 #include "broadcast/bus.h"
-#include "core/clock.h"
+#include "core/timer.h"
 #include "core/wakeup.h"
 #include "core/zone.h"
 

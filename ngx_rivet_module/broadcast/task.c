@@ -1,4 +1,5 @@
 #include "broadcast/task.h"
+#include "core/timer.h"
 
 
 static void
@@ -15,13 +16,7 @@ ngx_rivet_task_fire(ngx_event_t *ev)
 static void
 ngx_rivet_task_unschedule(ngx_rivet_task_t *task)
 {
-    if (task->timer.timer_set) {
-        ngx_del_timer(&task->timer);
-    }
-
-    if (task->timer.posted) {
-        ngx_delete_posted_event(&task->timer);
-    }
+    ngx_rivet_event_cancel(&task->timer);
 }
 
 
@@ -56,10 +51,7 @@ ngx_rivet_task_create(ngx_rivet_bus_t *bus, ngx_pool_t *pool, size_t size,
     task->bus = bus;
     task->run = run;
     task->cleanup = cleanup;
-    task->timer.handler = ngx_rivet_task_fire;
-    task->timer.data = task;
-    task->timer.log = bus->log;
-    task->timer.cancelable = 1;
+    ngx_rivet_timer_init(&task->timer, ngx_rivet_task_fire, task, bus->log);
 
     return task;
 }

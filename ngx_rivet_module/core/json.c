@@ -135,7 +135,7 @@ void
 ngx_rivet_json_set_literal(ngx_rivet_json_t *parent, const char *name,
                            const char *text)
 {
-    ngx_str_t string = { ngx_strlen(text), (u_char *) text };
+    ngx_str_t string = ngx_rivet_text_of(text);
 
     ngx_rivet_json_set_string(parent, name, &string);
 }

@@ -26,6 +26,12 @@ ngx_flag_t ngx_rivet_name_is_valid(const ngx_str_t *name);
 void      ngx_rivet_name_set(ngx_rivet_name_t *name, const ngx_str_t *text);
 ngx_str_t ngx_rivet_name_text(ngx_rivet_name_t *name);
 
+#define ngx_rivet_name_is(name, text)                                          \
+    ngx_rivet_text_equal(&(ngx_str_t){ (name)->len, (name)->data }, text)
+
+/* Of a string that ends in a NUL. */
+#define ngx_rivet_text_of(s) ((ngx_str_t){ ngx_strlen(s), (u_char *) (s) })
+
 /* Strict, unlike ngx_utf8_decode() and yajl. */
 ngx_flag_t ngx_rivet_text_is_utf8(const ngx_str_t *text);
 
@@ -59,7 +65,7 @@ ngx_rivet_text_equal(const ngx_str_t *a, const ngx_str_t *b)
 static ngx_inline ngx_flag_t
 ngx_rivet_text_is(const ngx_str_t *text, const char *literal)
 {
-    ngx_str_t other = { ngx_strlen(literal), (u_char *) literal };
+    ngx_str_t other = ngx_rivet_text_of(literal);
 
     return ngx_rivet_text_equal(text, &other);
 }

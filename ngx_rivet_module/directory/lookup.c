@@ -46,7 +46,7 @@ static ngx_int_t
 ngx_rivet_lookup_refuse(ngx_rivet_lookup_t *lookup, const char *reason)
 {
     lookup->answer = NGX_RIVET_UNAVAILABLE;
-    lookup->reason = (ngx_str_t){ ngx_strlen(reason), (u_char *) reason };
+    lookup->reason = ngx_rivet_text_of(reason);
 
     return NGX_OK;
 }

@@ -5,6 +5,7 @@
 #include "directory/tables/tables.h"
 #include "directory/worker_sync.h"
 #include "directory/worker_tasks.h"
+#include "core/timer.h"
 
 
 #define NGX_RIVET_DIRECTORY_TICK 100
@@ -136,10 +137,7 @@ ngx_rivet_directory_start(ngx_rivet_directory_t *dir, ngx_cycle_t *cycle)
     ngx_rivet_bus_subscribe(dir->bus, &purges);
     ngx_rivet_bus_subscribe(dir->bus, &pools);
 
-    tick.handler = ngx_rivet_directory_tick;
-    tick.data = dir;
-    tick.log = cycle->log;
-    tick.cancelable = 1;
+    ngx_rivet_timer_init(&tick, ngx_rivet_directory_tick, dir, cycle->log);
 
     ngx_add_timer(&tick, 1);
 

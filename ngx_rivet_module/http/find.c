@@ -1,6 +1,6 @@
 #include "http/find.h"
 
-#include "core/clock.h"
+#include "core/timer.h"
 #include "http/wait.h"
 
 
@@ -15,13 +15,7 @@ ngx_http_rivet_find_stop(void *data)
 
     ngx_rivet_lookup_cancel(&finder->lookup);
 
-    if (finder->event->timer_set) {
-        ngx_del_timer(finder->event);
-    }
-
-    if (finder->event->posted) {
-        ngx_delete_posted_event(finder->event);
-    }
+    ngx_rivet_event_cancel(finder->event);
 }
 
 

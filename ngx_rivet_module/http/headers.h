@@ -64,7 +64,7 @@ ngx_http_rivet_add_header(ngx_http_request_t *r, const char *name,
 
     if (h) {
         *h = (ngx_table_elt_t){ .hash = 1,
-                                .key = { ngx_strlen(name), (u_char *) name },
+                                .key = ngx_rivet_text_of(name),
                                 .value = *value,
                                 .lowcase_key = (u_char *) name };
     }

@@ -1,13 +1,6 @@
 #include "http/reply.h"
 
 
-static ngx_str_t
-ngx_http_rivet_literal(const char *text)
-{
-    return (ngx_str_t){ ngx_strlen(text), (u_char *) text };
-}
-
-
 ngx_int_t
 ngx_http_rivet_send(ngx_http_request_t *r, ngx_uint_t status, const char *type,
                     const ngx_str_t *body)
@@ -15,7 +8,7 @@ ngx_http_rivet_send(ngx_http_request_t *r, ngx_uint_t status, const char *type,
     ngx_str_t                content_type;
     ngx_http_complex_value_t value = { .value = *body };
 
-    content_type = ngx_http_rivet_literal(type ? type : "");
+    content_type = ngx_rivet_text_of(type ? type : "");
 
     /* a precondition is about the resource, not about this answer */
     r->disable_not_modified = 1;
@@ -58,7 +51,7 @@ ngx_http_rivet_send_error(ngx_http_request_t *r, ngx_uint_t status,
         buf[i] = buf[i] < 0x80 ? buf[i] : '?';
     }
 
-    name = ngx_http_rivet_literal(error);
+    name = ngx_rivet_text_of(error);
     group = (ngx_str_t){ strcspn(error, "."), name.data };
 
     if (ngx_http_rivet_add_header(r, "x-rivet-error", &name) == NULL) {

@@ -6,7 +6,7 @@
 
 #include "settings/settings.h"
 #include "settings/text.h"
-#include "core/clock.h"
+#include "core/timer.h"
 #include "core/wakeup.h"
 #include "core/zone.h"
 
@@ -516,10 +516,8 @@ ngx_rivet_settings_start(ngx_rivet_settings_t *settings, ngx_cycle_t *cycle)
 
     ngx_rivet_wakeup_listen(&settings->listener);
 
-    settings->tick.handler = ngx_rivet_settings_tick;
-    settings->tick.data = settings;
-    settings->tick.log = cycle->log;
-    settings->tick.cancelable = 1;
+    ngx_rivet_timer_init(&settings->tick, ngx_rivet_settings_tick, settings,
+                         cycle->log);
 
     ngx_add_timer(&settings->tick, 1);
 }

@@ -1,5 +1,5 @@
 #include "store/job.h"
-#include "core/clock.h"
+#include "core/timer.h"
 
 
 /*
@@ -26,10 +26,7 @@ ngx_rivet_job_later(ngx_rivet_job_t *job, ngx_rivet_job_pt step,
 
     job->step = step;
 
-    ev->handler = ngx_rivet_job_step;
-    ev->data = job;
-    ev->log = job->op.store->log;
-    ev->cancelable = 1;
+    ngx_rivet_timer_init(ev, ngx_rivet_job_step, job, job->op.store->log);
 
     if (delay) {
         ngx_add_timer(ev, delay);
@@ -193,17 +190,9 @@ ngx_rivet_job_no_memory(ngx_rivet_job_t *job)
 void
 ngx_rivet_job_free(ngx_rivet_job_t *job)
 {
-    if (job->timer.timer_set) {
-        ngx_del_timer(&job->timer);
-    }
+    ngx_rivet_timer_stop(&job->timer);
 
-    if (job->next.timer_set) {
-        ngx_del_timer(&job->next);
-    }
-
-    if (job->next.posted) {
-        ngx_delete_posted_event(&job->next);
-    }
+    ngx_rivet_event_cancel(&job->next);
 
     ngx_queue_remove(&job->waiting);
     ngx_queue_remove(&job->link);

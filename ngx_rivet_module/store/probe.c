@@ -4,7 +4,7 @@
  * condition of a made-up ETag may succeed.
  */
 
-#include "core/clock.h"
+#include "core/timer.h"
 #include "core/text.h"
 #include "store/probe.h"
 

@@ -1,6 +1,6 @@
 // Actors, their workers and their records, on the load's core.
 
-import { keyedId } from '../lib/door.mjs';
+import { keyedId } from '../client/site.mjs';
 import { freePort, inParallel, range } from '../lib/index.mjs';
 import { pathFile } from './measure.mjs';
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { Agent } from 'node:http';
 import { test } from 'node:test';
-import { Node, readLog, subscribe } from '../lib/broadcast.mjs';
+import { Node, readLog, subscribe } from './node.mjs';
 import { createLab, mutant, random, range, sleep, until } from '../lib/index.mjs';
 
 const PUBLISHERS = 200; // on each gateway

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { labWithNode } from '../lib/broadcast.mjs';
+import { labWithNode } from './node.mjs';
 import { mustRun, provide, range, root, until } from '../lib/index.mjs';
 
 const page = (name) => fs.readFileSync(`${root}docs/${name}`, 'utf8');

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { Node, batchOf, labWithNode } from '../lib/broadcast.mjs';
+import { Node, batchOf, labWithNode } from './node.mjs';
 import { createLab, sleep, until } from '../lib/index.mjs';
 
 const listing = { method: 'LIST', key: 'heads/' };

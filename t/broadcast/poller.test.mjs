@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { Node, apiSite, batchOf, labWithNode } from '../lib/broadcast.mjs';
+import { Node, apiSite, batchOf, labWithNode } from './node.mjs';
 import { createLab, inParallel, range, s3Error, until, withMacros } from '../lib/index.mjs';
 
 const timing = 'poll=50ms hint=off';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { Node, batchOf, labWithNode } from '../lib/broadcast.mjs';
+import { Node, batchOf, labWithNode } from './node.mjs';
 import { createLab, range, until } from '../lib/index.mjs';
 
 const timing = 'poll=50ms batch=20ms retain=2s';

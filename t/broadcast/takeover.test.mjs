@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { Node, labWithNode, readLog, subscribe } from '../lib/broadcast.mjs';
+import { Node, labWithNode, readLog, subscribe } from './node.mjs';
 import { isAlive, open, signal, until, withCrash } from '../lib/index.mjs';
 
 const timing = 'poll=50ms';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { Agent } from 'node:http';
 import { describe, test } from 'node:test';
-import { Node, batchOf, labWithNode, readLog } from '../lib/broadcast.mjs';
+import { Node, batchOf, labWithNode, readLog } from './node.mjs';
 import { createLab, inParallel, range, s3Error, until } from '../lib/index.mjs';
 
 const batchWrite = { method: 'PUT', key: /^batches\// };

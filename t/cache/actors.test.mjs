@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { after, before, test } from 'node:test';
-import { CachedSite, cacheStatus, expired } from '../lib/cached-site.mjs';
+import { CachedSite, cacheStatus, expired } from './site.mjs';
 import { createLab, until } from '../lib/index.mjs';
 
 const [red, blue] = ['red-secret-token', 'blue-secret-token'];

@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
-import { CachedSite, cacheStatus, expired } from '../lib/cached-site.mjs';
+import { CachedSite, cacheStatus, expired } from './site.mjs';
 import { createLab, open, range, readAll, until } from '../lib/index.mjs';
 
 let lab;

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { test } from 'node:test';
-import { CachedSite, cacheStatus } from '../lib/cached-site.mjs';
+import { CachedSite, cacheStatus } from './site.mjs';
 import { Gateway, createLab, listen, mustRun, provide, root, startProgram, until } from '../lib/index.mjs';
 
 const manual = fs.readFileSync(path.join(root, 'docs/purging.md'), 'utf8');

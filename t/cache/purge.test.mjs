@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { after, before, test } from 'node:test';
-import { CachedSite, cacheStatus } from '../lib/cached-site.mjs';
+import { CachedSite, cacheStatus } from './site.mjs';
 import { build, createLab, range } from '../lib/index.mjs';
 
 const host = (name) => ({ headers: { host: name } });

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import http from 'node:http';
 import { test } from 'node:test';
-import { CachedSite, cacheStatus, expired } from '../lib/cached-site.mjs';
+import { CachedSite, cacheStatus, expired } from './site.mjs';
 import { createLab, mutant, random, range, sleep, withCrash } from '../lib/index.mjs';
 
 const seed = Number(process.env.RIVET_SEED ?? 4);

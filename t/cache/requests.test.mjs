@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
-import { CachedSite } from '../lib/cached-site.mjs';
+import { CachedSite } from './site.mjs';
 import { createLab } from '../lib/index.mjs';
 
 const bearer = (token) => ({ headers: { authorization: `Bearer ${token}` } });

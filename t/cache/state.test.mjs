@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { CachedSite, cacheStatus, expired } from '../lib/cached-site.mjs';
+import { CachedSite, cacheStatus, expired } from './site.mjs';
 import { createLab, isAlive, signal, until } from '../lib/index.mjs';
 
 const server = (origin) => `

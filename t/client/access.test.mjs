@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { assertRefused } from '../lib/api.mjs';
-import { bearer, doorSite, keyedId, routed, token } from '../lib/door.mjs';
+import { bearer, doorSite, keyedId, routed, token } from './site.mjs';
 import { createLab, inParallel, range, until } from '../lib/index.mjs';
 
 const ray = /^[0-9a-f]{32}$/;

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { assertRefused } from '../lib/api.mjs';
-import { bearer, doorSite, keyedId, keys, routed, token } from '../lib/door.mjs';
+import { bearer, doorSite, keyedId, keys, routed, token } from './site.mjs';
 import { createLab } from '../lib/index.mjs';
 
 const odd = 'a/b+c=@//?%d';

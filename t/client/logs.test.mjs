@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { doorSite, routed } from '../lib/door.mjs';
+import { doorSite, routed } from './site.mjs';
 import { createLab, freePort, mutant, until } from '../lib/index.mjs';
 
 // Each part would show by itself if masking stopped at a slash or an escape.

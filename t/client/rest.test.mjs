@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { PassThrough } from 'node:stream';
 import { after, before, test } from 'node:test';
 import { assertRefused, leaveDuring } from '../lib/api.mjs';
-import { bearer, doorSite, keyedId, routed, token } from '../lib/door.mjs';
+import { bearer, doorSite, keyedId, routed, token } from './site.mjs';
 import { createLab, random, range, until } from '../lib/index.mjs';
 
 const none = { actors: [], pagination: { cursor: null } };

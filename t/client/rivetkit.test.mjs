@@ -3,8 +3,8 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { apiSite } from '../lib/api.mjs';
-import { doorSite, keyedId, keys, routed, token } from '../lib/door.mjs';
-import { exampleWorker } from '../lib/example-worker.mjs';
+import { doorSite, keyedId, keys, routed, token } from './site.mjs';
+import { exampleWorker } from '../routing/example-worker.mjs';
 import { createLab, until } from '../lib/index.mjs';
 
 process.env.RIVET_LOG_LEVEL = 'silent';

@@ -6,7 +6,7 @@ import { createRequire } from 'node:module';
 import path from 'node:path';
 import { after, before, test } from 'node:test';
 import { fileURLToPath } from 'node:url';
-import { bearer, doorSite, keyedId, routed, token } from '../lib/door.mjs';
+import { bearer, doorSite, keyedId, routed, token } from '../client/site.mjs';
 import { createLab, freePort, request, startProgram, until, websocket } from '../lib/index.mjs';
 
 process.env.RIVET_LOG_LEVEL = 'silent';

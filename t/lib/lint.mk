@@ -27,7 +27,7 @@ format: lint-tools
 
 $(TIDY): tidy/%: lint-tools
 	@set -o pipefail; clang-tidy --quiet $* -- $(WARNINGS) $(INCLUDES) \
-	    -iquote t/lib 2>&1 | sed '/^[0-9]* warnings\? generated/d'
+	    -iquote t/lib/c 2>&1 | sed '/^[0-9]* warnings\? generated/d'
 
 lint-js: $(NPM_STAMP)
 	@$(if $(LINT_JS),$(WITH_NODE) \

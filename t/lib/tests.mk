@@ -75,7 +75,7 @@ test-dynamic:  CONFIGURE = --add-dynamic-module=$(CURDIR)
 test-dynamic:  LOAD = $(FROM_SOURCE)/objs/$(notdir $(MODULE))
 test-sanitize: CONFIGURE = --add-module=$(CURDIR) --with-cc=clang \
     --with-cc-opt="-O1 -DNGX_DEBUG_PALLOC=1 $(SANITIZE) \
-        -fsanitize-ignorelist=$(CURDIR)/t/lib/sanitize.ignore" \
+        -fsanitize-ignorelist=$(CURDIR)/t/lib/c/sanitize.ignore" \
     --with-ld-opt="$(SANITIZE)"
 
 test-static test-dynamic test-sanitize: $(MODULE) test-tools
@@ -105,7 +105,7 @@ SAN_FLAGS   := $(SANITIZE) -shared-libasan
 SAN_OBJECTS := $(SOURCES:%.c=$(SAN)/%.o)
 SAN_RUNTIME  = $$(clang -print-file-name=libclang_rt.$(1)-$$(uname -m).$(2))
 WRAPS        = $(addprefix -Wl$(COMMA)--wrap=, \
-    $(shell sed -n 's/^WRAP[A-Z_]*.\([a-z_]*\),.*/\1/p' t/lib/allocations.c))
+    $(shell sed -n 's/^WRAP[A-Z_]*.\([a-z_]*\),.*/\1/p' t/lib/c/allocations.c))
 COMMA       := ,
 
 $(SAN)/tools: | $(STAMP)
@@ -116,25 +116,25 @@ $(SAN)/%.o: %.c $(STAMP) | $(SAN)/tools
 	@echo "cc (sanitized) $<"
 	@mkdir -p $(@D)
 	@clang -c -fPIC -gline-tables-only $(SAN_FLAGS) -fsanitize=fuzzer-no-link \
-	    $(WARNINGS) $(INCLUDES) -iquote t/lib -MMD -MP -o $@ $<
+	    $(WARNINGS) $(INCLUDES) -iquote t/lib/c -MMD -MP -o $@ $<
 
 $(SAN)/product.a: $(SAN_OBJECTS) | $(SAN)/tools
 	@rm -f $@ && ar qcsT $@ $^
 
-SAN_COMMON := $(SAN)/t/lib/host.o $(SAN)/t/lib/allocations.o $(SAN)/product.a
+SAN_COMMON := $(SAN)/t/lib/c/host.o $(SAN)/t/lib/c/allocations.o $(SAN)/product.a
 SAN_LINK    = mkdir -p $(@D) && clang -shared -Wl,-Bsymbolic $(SAN_FLAGS) \
     $(WRAPS) -o $@ $^ $(LIBS)
 
-$(BUILD)/unit/%.so: $(SAN)/t/unit/%.o $(SAN)/t/lib/unit.o $(SAN_COMMON)
+$(BUILD)/unit/%.so: $(SAN)/t/unit/%.o $(SAN)/t/lib/c/unit.o $(SAN_COMMON)
 	@$(SAN_LINK)
 
-$(BUILD)/fuzz/%.so: $(SAN)/t/fuzz/%.o $(SAN)/t/lib/fuzz.o $(SAN_COMMON)
+$(BUILD)/fuzz/%.so: $(SAN)/t/fuzz/%.o $(SAN)/t/lib/c/fuzz.o $(SAN_COMMON)
 	@$(SAN_LINK) $(call SAN_RUNTIME,fuzzer_no_main,a) -l:libstdc++.so.6
 
-$(SAN)/$(notdir $(MODULE)): $(SAN_OBJECTS) $(SAN)/t/lib/allocations.o \
+$(SAN)/$(notdir $(MODULE)): $(SAN_OBJECTS) $(SAN)/t/lib/c/allocations.o \
         $(BUILD)/obj/modules.o
 	@$(SAN_LINK)
 
 .PRECIOUS: $(SAN)/%.o
 
--include $(SAN_OBJECTS:.o=.d) $(wildcard $(SAN)/t/*/*.d)
+-include $(SAN_OBJECTS:.o=.d) $(wildcard $(SAN)/t/*/*.d $(SAN)/t/lib/c/*.d)

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { apiSite, assertRefused } from '../lib/api.mjs';
-import { exampleWorker } from '../lib/example-worker.mjs';
+import { exampleWorker } from './example-worker.mjs';
 import { actorSite, createLab, request, until } from '../lib/index.mjs';
 
 let lab, proxy, gw, one, two;

@@ -4,8 +4,8 @@ import assert from 'node:assert/strict';
 import http from 'node:http';
 import { describe, test } from 'node:test';
 import { apiSite } from '../lib/api.mjs';
-import { exampleWorker } from '../lib/example-worker.mjs';
-import { checkHistory } from '../lib/history.mjs';
+import { exampleWorker } from './example-worker.mjs';
+import { checkHistory } from './history.mjs';
 import { actorSite, createLab, deferred, mutant, random, range, sleep, until } from '../lib/index.mjs';
 
 class Cluster {

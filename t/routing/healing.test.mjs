@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { deferred, mutant, random, range, until } from '../lib/index.mjs';
-import { metric, routedLab, routedSite } from '../lib/routing.mjs';
+import { metric, routedLab, routedSite } from './site.mjs';
 
 const methods = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE'];
 const eager = 'proxy_next_upstream error timeout invalid_header http_500 http_503 non_idempotent;';

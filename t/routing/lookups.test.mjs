@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import http from 'node:http';
 import { test } from 'node:test';
 import { inParallel, mutant, range, signal, sleep, until, withCrash, withMacros } from '../lib/index.mjs';
-import { broadcast, metric, routedLab, routedSite } from '../lib/routing.mjs';
+import { broadcast, metric, routedLab, routedSite } from './site.mjs';
 
 const misses = (gw) => metric(gw, 'rivet_lookups_total{result="miss"}');
 const spread = { processes: 4, listen: 'reuseport', route: 'add_header x-pid $pid;' };

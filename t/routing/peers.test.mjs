@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { certificate } from '../lib/certificate.mjs';
 import { nameServer } from '../lib/dns.mjs';
 import { createLab, until, withMacros } from '../lib/index.mjs';
-import { routedGateway, routedSite } from '../lib/routing.mjs';
+import { routedGateway, routedSite } from './site.mjs';
 
 /** Registers a worker, and an actor of the same name on it. */
 async function register(lab, id, address) {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
 import { createLab, inParallel, range, sleep, until } from '../lib/index.mjs';
-import { broadcast, metric, routedGateway, routedLab, routedSite } from '../lib/routing.mjs';
+import { broadcast, metric, routedGateway, routedLab, routedSite } from './site.mjs';
 
 const byKey = (key) => `/gateway/room/?rvt-method=getOrCreate&rvt-key=${key}`;
 

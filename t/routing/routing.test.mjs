@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import http from 'node:http';
 import { test } from 'node:test';
 import { actorSite, createLab, inParallel, random, range, until } from '../lib/index.mjs';
-import { broadcast, routedGateway, routedLab } from '../lib/routing.mjs';
+import { broadcast, routedGateway, routedLab } from './site.mjs';
 
 test('requests reach the worker that the record names', async (t) => {
   const { lab, gw, w1, w2, proxy, reads } = await routedLab(t, {

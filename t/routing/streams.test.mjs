@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { inParallel, range, until } from '../lib/index.mjs';
-import { broadcast, routedLab } from '../lib/routing.mjs';
+import { broadcast, routedLab } from './site.mjs';
 
 async function assertOpen(socket) {
   socket.send('ping');

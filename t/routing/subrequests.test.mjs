@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { until } from '../lib/index.mjs';
-import { routedLab } from '../lib/routing.mjs';
+import { routedLab } from './site.mjs';
 
 const callers = {
   ssi: `ssi on; default_type text/html;

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, test, after, before } from 'node:test';
 import { createLab, inParallel, random, range } from '../lib/index.mjs';
-import { openStore } from '../lib/store-driver.mjs';
+import { openStore } from './driver.mjs';
 
 const kinds = {
   bucket: (lab) => ({ write: (key, text) => lab.bucket.put(key, text) }),

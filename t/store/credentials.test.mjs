@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import http from 'node:http';
 import { describe, test } from 'node:test';
 import { createLab, listen, mustRun, provide, range, readAll, root, s3Error, until } from '../lib/index.mjs';
-import { openStore } from '../lib/store-driver.mjs';
+import { openStore } from './driver.mjs';
 
 const noKeys = { AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined };
 const profile = (id, name = 'default') => `[${name}]\naws_access_key_id = ${id}\naws_secret_access_key = hush-hush\n`;

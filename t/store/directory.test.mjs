@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { describe, test } from 'node:test';
 import { createLab, inParallel, mustRun, range, startProgram, until } from '../lib/index.mjs';
-import { openStore } from '../lib/store-driver.mjs';
+import { openStore } from './driver.mjs';
 
 async function setUp(t, words = '', processes = 1) {
   const lab = await createLab(t);

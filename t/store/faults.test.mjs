@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { certificate } from '../lib/certificate.mjs';
 import { createLab, isAlive, range, s3Error, sleep, until } from '../lib/index.mjs';
-import { openStore } from '../lib/store-driver.mjs';
+import { openStore } from './driver.mjs';
 
 async function proxied(t, options, proxyOptions) {
   const lab = await createLab(t);

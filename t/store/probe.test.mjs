@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { createLab, range, sleep } from '../lib/index.mjs';
-import { openStore } from '../lib/store-driver.mjs';
+import { openStore } from './driver.mjs';
 
 const probe = { key: 'probes/conditions' };
 

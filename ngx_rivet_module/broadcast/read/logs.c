@@ -6,15 +6,6 @@
 #define NGX_RIVET_FIRST_POLL 5000 /* ms */
 
 
-ngx_flag_t
-ngx_rivet_name_is(ngx_rivet_name_t *name, const ngx_str_t *text)
-{
-    ngx_str_t own = ngx_rivet_name_text(name);
-
-    return ngx_rivet_text_equal(&own, text);
-}
-
-
 void
 ngx_rivet_link_move(ngx_queue_t *link, ngx_queue_t *to)
 {

@@ -143,6 +143,5 @@ ngx_flag_t ngx_rivet_log_gives_up(ngx_rivet_log_t    *log,
 /* Moves a link that points to itself or is in a queue; NULL is to none. */
 void ngx_rivet_link_move(ngx_queue_t *link, ngx_queue_t *to);
 
-ngx_flag_t ngx_rivet_name_is(ngx_rivet_name_t *name, const ngx_str_t *text);
 
 #endif

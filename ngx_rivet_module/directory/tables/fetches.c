@@ -1,5 +1,5 @@
 #include "directory/tables/fetches.h"
-#include "core/clock.h"
+#include "core/timer.h"
 #include "core/zone.h"
 
 

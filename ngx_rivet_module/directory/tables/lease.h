@@ -12,7 +12,7 @@
 #ifndef NGX_RIVET_LEASE_H
 #define NGX_RIVET_LEASE_H
 
-#include "core/clock.h"
+#include "core/timer.h"
 
 
 typedef struct {

@@ -255,13 +255,6 @@ ngx_http_rivet_actor_put(ngx_http_rivet_record_t *record)
 }
 
 
-static ngx_rivet_json_t *
-ngx_http_rivet_actor_json(ngx_rivet_edit_t *edit)
-{
-    return edit->actor.json;
-}
-
-
 ngx_int_t
 ngx_http_rivet_api_actors(ngx_http_rivet_call_t *call)
 {
@@ -269,7 +262,6 @@ ngx_http_rivet_api_actors(ngx_http_rivet_call_t *call)
         .open = ngx_rivet_edit_actor,
         .put = ngx_http_rivet_actor_put,
         .remove = ngx_http_rivet_actor_check_owner,
-        .json = ngx_http_rivet_actor_json,
         .not_found = "actor.not_found",
     };
 

@@ -39,6 +39,8 @@ typedef struct {
 extern ngx_module_t ngx_http_rivet_api_module;
 
 
+char *ngx_http_rivet_config(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+
 ngx_int_t ngx_http_rivet_api_handler(ngx_http_request_t *r);
 
 /* Begins a call, whose answer will not be cached. NULL if memory ran out. */

@@ -1,4 +1,5 @@
 #include "http/api/feed.h"
+#include "core/timer.h"
 
 
 #define NGX_HTTP_RIVET_FEED_TICK 250
@@ -252,10 +253,8 @@ ngx_http_rivet_feed_create(ngx_rivet_bus_t            *bus,
     ngx_rivet_bus_subscribe(bus, &feed->subscriber);
 
     if (!tick->timer_set) {
-        tick->handler = ngx_http_rivet_feeds_on_tick;
-        tick->data = &none;
-        tick->log = ngx_cycle->log;
-        tick->cancelable = 1;
+        ngx_rivet_timer_init(tick, ngx_http_rivet_feeds_on_tick, &none,
+                             ngx_cycle->log);
 
         ngx_add_timer(tick, NGX_HTTP_RIVET_FEED_TICK);
     }

@@ -1,7 +1,6 @@
 /* The directives "rivet_api" and "rivet_config". */
 
 #include "http/api/api.h"
-#include "http/api/variable.h"
 #include "core/conf.h"
 
 
@@ -67,17 +66,6 @@ ngx_http_rivet_api(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     alcf->feed->heartbeat = 15000;
 
     return ngx_rivet_conf_params(cf, 1, ngx_http_rivet_api_params, alcf->feed);
-}
-
-
-static char *
-ngx_http_rivet_config(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
-{
-    ngx_http_rivet_api_main_conf_t *amcf = conf;
-
-    amcf->followed = 1;
-
-    return ngx_http_rivet_setting_declare(cf, amcf->settings);
 }
 
 

@@ -136,7 +136,10 @@ ngx_http_rivet_record_show(ngx_http_rivet_record_t *record,
                                          "\"%V\" has no record", &edit->id);
     }
 
-    if (ngx_rivet_json_print(record->kind->json(edit), &text) != NGX_OK) {
+    if (ngx_rivet_json_print(
+            edit->actor.json ? edit->actor.json : edit->worker.json, &text)
+        != NGX_OK)
+    {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 

@@ -15,7 +15,7 @@ typedef struct {
     ngx_int_t (*put)(ngx_http_rivet_record_t *record);
     ngx_int_t (*remove)(ngx_http_rivet_record_t *record);
 
-    ngx_rivet_json_t *(*json)(ngx_rivet_edit_t *edit);
+
     const char *not_found;
 } ngx_http_rivet_record_kind_t;
 

@@ -1,4 +1,6 @@
-#include "http/api/variable.h"
+/* "rivet_config": a variable that follows a shared setting. */
+
+#include "http/api/api.h"
 #include "core/conf.h"
 
 
@@ -54,11 +56,12 @@ static const ngx_rivet_param_t ngx_http_rivet_setting_params[] = {
 
 
 char *
-ngx_http_rivet_setting_declare(ngx_conf_t *cf, ngx_rivet_settings_t *settings)
+ngx_http_rivet_config(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
-    ngx_str_t                 name, *value = cf->args->elts;
-    ngx_http_variable_t      *v;
-    ngx_http_rivet_setting_t *variable;
+    ngx_http_rivet_api_main_conf_t *amcf = conf;
+    ngx_str_t                       name, *value = cf->args->elts;
+    ngx_http_variable_t            *v;
+    ngx_http_rivet_setting_t       *variable;
 
     if (!ngx_rivet_text_after(&value[1], "$", &name)) {
         ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
@@ -79,7 +82,9 @@ ngx_http_rivet_setting_declare(ngx_conf_t *cf, ngx_rivet_settings_t *settings)
         return NGX_CONF_ERROR;
     }
 
-    variable->setting = ngx_rivet_settings_follow(cf, settings, &value[2]);
+    amcf->followed = 1;
+    variable->setting =
+        ngx_rivet_settings_follow(cf, amcf->settings, &value[2]);
 
     v = ngx_http_add_variable(cf, &name, 0);
 

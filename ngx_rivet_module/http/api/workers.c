@@ -90,13 +90,6 @@ ngx_http_rivet_worker_retire(ngx_http_rivet_record_t *record)
 }
 
 
-static ngx_rivet_json_t *
-ngx_http_rivet_worker_json(ngx_rivet_edit_t *edit)
-{
-    return edit->worker.json;
-}
-
-
 ngx_int_t
 ngx_http_rivet_api_workers(ngx_http_rivet_call_t *call)
 {
@@ -104,7 +97,6 @@ ngx_http_rivet_api_workers(ngx_http_rivet_call_t *call)
         .open = ngx_rivet_edit_worker,
         .put = ngx_http_rivet_worker_put,
         .remove = ngx_http_rivet_worker_retire,
-        .json = ngx_http_rivet_worker_json,
         .not_found = "worker.not_found",
     };
 

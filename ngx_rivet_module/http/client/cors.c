@@ -173,7 +173,7 @@ static ngx_flag_t
 ngx_http_rivet_cors_add(ngx_http_request_t *r, const char *name,
                         const char *value)
 {
-    ngx_str_t text = { ngx_strlen(value), (u_char *) value };
+    ngx_str_t text = ngx_rivet_text_of(value);
 
     return ngx_http_rivet_add_header(r, name, &text) != NULL;
 }

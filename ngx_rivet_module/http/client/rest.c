@@ -48,7 +48,7 @@ ngx_http_rivet_rest_text(ngx_rivet_json_t *record, const char *name,
         return value->text;
     }
 
-    return (ngx_str_t){ ngx_strlen(otherwise), (u_char *) otherwise };
+    return ngx_rivet_text_of(otherwise);
 }
 
 

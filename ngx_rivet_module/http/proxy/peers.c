@@ -1,5 +1,5 @@
 #include "http/proxy/peers.h"
-#include "core/clock.h"
+#include "core/timer.h"
 
 
 /*
@@ -231,13 +231,9 @@ ngx_http_rivet_peer_keep(ngx_http_rivet_conn_t *conn, ngx_uint_t max)
     ngx_queue_insert_head(&peer->idle, &conn->queue);
     peer->nidle++;
 
-    if (c->read->timer_set) {
-        ngx_del_timer(c->read);
-    }
+    ngx_rivet_timer_stop(c->read);
 
-    if (c->write->timer_set) {
-        ngx_del_timer(c->write);
-    }
+    ngx_rivet_timer_stop(c->write);
 
     c->data = conn;
     c->idle = 1;
@@ -256,10 +252,9 @@ ngx_http_rivet_peer_keep(ngx_http_rivet_conn_t *conn, ngx_uint_t max)
     }
 
     if (!ngx_http_rivet_sweeper.timer_set) {
-        ngx_http_rivet_sweeper.handler = ngx_http_rivet_peers_sweep;
-        ngx_http_rivet_sweeper.data = (void *) ngx_cycle;
-        ngx_http_rivet_sweeper.log = ngx_cycle->log;
-        ngx_http_rivet_sweeper.cancelable = 1;
+        ngx_rivet_timer_init(&ngx_http_rivet_sweeper,
+                             ngx_http_rivet_peers_sweep, (void *) ngx_cycle,
+                             ngx_cycle->log);
 
         ngx_add_timer(&ngx_http_rivet_sweeper, NGX_HTTP_RIVET_SWEEP);
     }

@@ -4,7 +4,7 @@
  */
 
 #include "core/wakeup.h"
-#include "core/clock.h"
+#include "core/timer.h"
 #include "http/proxy/attempt.h"
 
 
@@ -190,10 +190,8 @@ ngx_http_rivet_watch_start(ngx_rivet_directory_t *dir)
 
     ngx_queue_init(&ngx_http_rivet_watched.attempts);
 
-    timer->handler = ngx_http_rivet_watch_round;
-    timer->data = &ngx_http_rivet_watched;
-    timer->log = ngx_cycle->log;
-    timer->cancelable = 1;
+    ngx_rivet_timer_init(timer, ngx_http_rivet_watch_round,
+                         &ngx_http_rivet_watched, ngx_cycle->log);
 
     listener->handler = ngx_http_rivet_watch_on_wakeup;
     listener->data = dir;

@@ -5,7 +5,7 @@
  */
 
 #include "store/credentials/credentials.h"
-#include "core/clock.h"
+#include "core/timer.h"
 #include "core/text.h"
 #include "store/credentials/refresh.h"
 

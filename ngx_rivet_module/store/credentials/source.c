@@ -41,9 +41,7 @@ ngx_rivet_source_variable(ngx_rivet_choice_t *choice, const char *names,
         value.len = 0;
     }
 
-    return value.len
-               ? value
-               : (ngx_str_t){ ngx_strlen(otherwise), (u_char *) otherwise };
+    return value.len ? value : ngx_rivet_text_of(otherwise);
 }
 
 

@@ -50,7 +50,7 @@ ngx_rivet_environment_find(ngx_conf_t *cf, ngx_str_t name, u_char **text)
 ngx_int_t
 ngx_rivet_environment(ngx_conf_t *cf, const char *names, ngx_str_t *value)
 {
-    ngx_str_t name, rest = { ngx_strlen(names), (u_char *) names };
+    ngx_str_t name, rest = ngx_rivet_text_of(names);
 
     ngx_str_null(value);
 

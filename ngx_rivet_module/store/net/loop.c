@@ -7,6 +7,7 @@
 #include "store/net/loop.h"
 
 #include <sys/epoll.h>
+#include "core/timer.h"
 
 
 #define NGX_RIVET_LOOP_EVENTS 32
@@ -50,9 +51,7 @@ ngx_rivet_loop_schedule(CURLM *multi, long delay, void *data)
 
     /* else ngx_add_timer() keeps a timer that is within 300 ms of the new */
 
-    if (ev->timer_set) {
-        ngx_del_timer(ev);
-    }
+    ngx_rivet_timer_stop(ev);
 
     if (delay > 0) {
         ngx_add_timer(ev, (ngx_msec_t) delay);
@@ -175,10 +174,7 @@ ngx_rivet_loop_attach(ngx_rivet_loop_t *loop, ngx_log_t *log)
 ngx_int_t
 ngx_rivet_loop_start(ngx_rivet_loop_t *loop, ngx_log_t *log)
 {
-    loop->timer.handler = ngx_rivet_loop_tick;
-    loop->timer.data = loop;
-    loop->timer.log = log;
-    loop->timer.cancelable = 1;
+    ngx_rivet_timer_init(&loop->timer, ngx_rivet_loop_tick, loop, log);
 
     if (curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) {
         loop->multi = curl_multi_init();
@@ -208,13 +204,7 @@ ngx_rivet_loop_stop(ngx_rivet_loop_t *loop)
         loop->multi = NULL;
     }
 
-    if (loop->timer.timer_set) {
-        ngx_del_timer(&loop->timer);
-    }
-
-    if (loop->timer.posted) {
-        ngx_delete_posted_event(&loop->timer);
-    }
+    ngx_rivet_event_cancel(&loop->timer);
 
     if (loop->connection) {
         ngx_close_connection(loop->connection);

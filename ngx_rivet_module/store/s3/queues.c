@@ -1,5 +1,5 @@
 #include "store/s3/queues.h"
-#include "core/clock.h"
+#include "core/timer.h"
 
 
 ngx_rivet_s3_queue_t *

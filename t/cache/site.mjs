@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { request } from './client.mjs';
-import { deferred, range, until } from './util.mjs';
+import { request } from '../lib/client.mjs';
+import { deferred, range, until } from '../lib/util.mjs';
 
 /** An X-Accel-Expires that has nginx store a response which has already expired. */
 export const expired = { 'x-accel-expires': '@1' };

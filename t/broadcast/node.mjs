@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { Agent } from 'node:http';
-import { createLab, until } from './index.mjs';
+import { metrics } from '../lib/api.mjs';
+import { createLab, until } from '../lib/index.mjs';
 
 /** Gateway options for a site that is only the control API, with `timing` for rivet_broadcast. */
 export const apiSite = (timing) => ({
@@ -75,8 +76,7 @@ export class Node {
   }
 
   async metric(name) {
-    const { text } = await this.gateway.get('/metrics');
-    return Number(new RegExp(`^rivet_${name}_total (\\d+)$`, 'm').exec(text)[1]);
+    return (await metrics(this.gateway, ''))[`rivet_${name}_total`];
   }
 
   /** Waits for `n` more full polls. */

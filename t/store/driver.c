@@ -1,7 +1,7 @@
 /*
  * An nginx module that puts store.h behind HTTP, with nothing else of the
  * gateway: "rivet_store" as usual, and "store_driver" in a location. The query
- * describes one operation, and the answer its outcome; see store-driver.mjs.
+ * describes one operation, and the answer its outcome; see driver.mjs.
  */
 
 #include "core/json.h"

@@ -1,7 +1,7 @@
 // Drives the store alone, under sanitizers, through store-driver.c.
 
-import { Gateway } from './gateway.mjs';
-import { build, mustRun, root } from './util.mjs';
+import { Gateway } from '../lib/gateway.mjs';
+import { build, mustRun, root } from '../lib/util.mjs';
 
 const asan = 'detect_leaks=0:detect_odr_violation=0:verify_asan_link_order=0';
 
@@ -9,7 +9,7 @@ let built;
 
 function buildDriver() {
   const targets = ['build/store-driver.so', 'build/store-network.so'];
-  built ??= mustRun('make', ['-f', 'Makefile', '-f', 't/lib/store-driver.mk', ...targets], { cwd: root });
+  built ??= mustRun('make', ['-f', 'Makefile', '-f', 't/store/driver.mk', ...targets], { cwd: root });
   return built;
 }
 

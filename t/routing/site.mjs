@@ -1,9 +1,9 @@
 // What the tests of routing share.
 
-import { createLab } from './lab.mjs';
-import { until } from './util.mjs';
+import { createLab } from '../lib/lab.mjs';
+import { until } from '../lib/util.mjs';
 
-export { metric } from './api.mjs';
+export { metric } from '../lib/api.mjs';
 
 /** Gateway options: actors at /, the API at /api/, and the route's status in a header. */
 export function routedSite({ route = '', workers = '', http = '', server = '', scheme = 'http', ...options } = {}) {

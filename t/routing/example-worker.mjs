@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { startProgram } from './processes.mjs';
-import { freePort, provide, root, until } from './util.mjs';
+import { startProgram } from '../lib/processes.mjs';
+import { freePort, provide, root, until } from '../lib/util.mjs';
 
 let started = 0;
 
