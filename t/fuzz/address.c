@@ -76,11 +76,11 @@ fuzz(ngx_pool_t *pool, ngx_str_t *input)
     static const ngx_uint_t methods[] = { NGX_HTTP_GET, NGX_HTTP_POST,
                                           NGX_HTTP_DELETE, NGX_HTTP_OPTIONS };
 
-    ngx_str_t                 body = *input, args, spelled;
-    ngx_uint_t                i;
-    ngx_http_rivet_address_t  address;
-    ngx_http_rivet_envelope_t in = { .prefix = ngx_string("/api"),
-                                     .actor = ngx_string("a1") };
+    ngx_str_t                      body = *input, args, spelled;
+    ngx_uint_t                     i;
+    ngx_http_rivet_address_t       address;
+    ngx_http_rivet_address_input_t in = { .prefix = ngx_string("/api"),
+                                          .actor = ngx_string("a1") };
 
     check_key(pool, input);
 

@@ -10,10 +10,10 @@ static ngx_int_t
 parse(ngx_http_rivet_address_t *address, ngx_pool_t *pool, const char *uri,
       const char *seen, const char *body)
 {
-    ngx_int_t                 rc;
-    ngx_http_rivet_envelope_t in = { .uri = *STR(uri),
-                                     .seen = *STR(seen),
-                                     .method = NGX_HTTP_PUT };
+    ngx_int_t                      rc;
+    ngx_http_rivet_address_input_t in = { .uri = *STR(uri),
+                                          .seen = *STR(seen),
+                                          .method = NGX_HTTP_PUT };
 
     *address = (ngx_http_rivet_address_t){ .pool = pool };
 
