@@ -48,17 +48,18 @@ export function visitAll(gateway, fleet) {
   return wrk(gateway.port, fleet.paths, { first: 0, count: fleet.ids.length + 64 });
 }
 
-export function rivet(lab, fleet, { zone = '32m', location, ...options } = {}) {
+export function rivet(lab, fleet, { zone = '32m', location, tokens = 'off', beside = '', ...options } = {}) {
   const site = actorSite(location);
-  return rivetNginx(lab, { via: fleet.records, ...site, http: `rivet_zone ${zone}; ${site.http}`, ...options });
+  const server = `${beside} ${site.server.replace('rivet_tokens off', `rivet_tokens ${tokens}`)}`;
+  return rivetNginx(lab, { via: fleet.records, server, http: `rivet_zone ${zone}; ${site.http}`, ...options });
 }
 
 /** Round robin with constant headers: it does not look at the actor at all. */
-export function staticNginx(lab, fleet, { location = '', ...options } = {}) {
+export function staticNginx(lab, fleet, { location = '', beside = '', ...options } = {}) {
   return onGatewayCore(stockNginx(lab, {
     http: `${UPGRADING}
       upstream workers { ${fleet.ports.map((port) => `server 127.0.0.1:${port};`).join('\n')} ${pool(fleet)} }`,
-    server: `location / { proxy_pass http://workers; ${headers(actorId(0), 'w0')} ${location} }`,
+    server: `${beside} location / { proxy_pass http://workers; ${headers(actorId(0), 'w0')} ${location} }`,
     ...options,
   }));
 }

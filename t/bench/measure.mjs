@@ -55,10 +55,10 @@ export function pathFile(lab, name, paths) {
  * Runs wrk on a file of paths; see load.lua. Returns `{requests, rate, p50,
  * p99}`, with latencies in µs. Any error or status of 400 and up is fatal.
  */
-export async function wrk(port, paths, { connections = 64, seconds = DURATION, ...options } = {}) {
+export async function wrk(port, paths, { connections = 64, seconds = DURATION, scheme = 'http', ...options } = {}) {
   const { stdout } = await mustRun(provide('wrk'), [
     '-t1', `-c${connections}`, `-d${options.count ? 900 : seconds}s`, '--timeout', '20s',
-    '-s', `${root}/t/bench/load.lua`, `http://127.0.0.1:${port}`,
+    '-s', `${root}/t/bench/load.lua`, `${scheme}://127.0.0.1:${port}`,
     '--', `paths=${paths}`, `seed=${Math.floor(Math.random() * 1e9)}`, ...Object.entries(options).map((pair) => pair.join('=')),
   ]);
   const result = JSON.parse(/^\{.*/m.exec(stdout)[0]);
@@ -66,10 +66,20 @@ export async function wrk(port, paths, { connections = 64, seconds = DURATION, .
   return result;
 }
 
+/** The same over HTTP/2 and TLS, with 64 streams on one connection and the paths in order. Returns `{requests}`. */
+export async function h2load(port, paths, { count } = {}) {
+  const { stdout } = await mustRun(provide('h2load'), [
+    '-c1', '-m64', ...count ? ['-n', String(count)] : ['-D', String(DURATION)], '-B', `https://127.0.0.1:${port}`, '-i', paths,
+  ]);
+  const result = /status codes: ([1-9]\d*) 2xx, 0 3xx, 0 4xx, 0 5xx/.exec(stdout);
+  if (!result || !/protocol: h2\b.* 0 failed/s.test(stdout)) throw new Error(`requests to port ${port} failed:\n${stdout}`);
+  return { requests: Number(result[1]) };
+}
+
 /** Gateway CPU per request, after an unmeasured burst that opens its connections to workers. */
-export async function cpuPerRequest(subject, paths, { warm = 5000, ...options } = {}) {
-  await wrk(subject.port, paths, { ...options, count: scaled(warm) });
-  return cpuPer(subject, async () => (await wrk(subject.port, paths, options)).requests);
+export async function cpuPerRequest(subject, paths, { warm = 5000, load = wrk, port = subject.port, ...options } = {}) {
+  await load(port, paths, { ...options, count: scaled(warm) });
+  return cpuPer(subject, async () => (await load(port, paths, options)).requests);
 }
 
 /** Runs each contender once a round, in an order that rotates. Returns their samples by name. */

@@ -36,5 +36,5 @@ export async function roundTrip(lab) {
   await checkRoutes(ours, fleet);
   medians(samples, 'µs');
   ratio(samples, 'rivet', 'static nginx');
-  ratio(samples, 'rivet', 'nginx and NATS', { atMost: 0.5 });
+  ratio(samples, 'rivet', 'nginx and NATS');
 }

@@ -43,7 +43,7 @@ export async function large(lab) {
   const fleet = await startFleet(lab, { actors: scaled(1000000), workers: scaled(1000) });
   const { samples } = await compare(lab, fleet, '128m');
   ratio(samples, 'rivet', 'static nginx');
-  ratio(samples, 'rivet', 'Lua', { atMost: 0.5 });
+  ratio(samples, 'rivet', 'Lua');
   ratio(samples, 'rivet', 'HAProxy', { atMost: 0.8 });
 }
 

@@ -8,10 +8,12 @@ import { DURATION, LOAD_CORE, ROUNDS, pin } from './measure.mjs';
 import { missed } from './report.mjs';
 import { roundTrip } from './round-trip.mjs';
 import * as routing from './routing.mjs';
+import { site } from './site.mjs';
 import * as streams from './streams.mjs';
 
 const rows = {
   warm: [routing.warm, 'Gateway CPU per request: 100,000 actors, 8 workers'],
+  site: [site, 'The same with a token file and an access log, also over TLS and HTTP/2'],
   large: [routing.large, 'Gateway CPU per request: 1,000,000 actors, 1,000 workers'],
   memory: [routing.routeMemory, 'Memory per route, with IDs of 32 characters'],
   messages: [streams.messages, 'Gateway CPU per WebSocket message of 64 bytes and its echo'],

@@ -54,7 +54,7 @@ $(BUILD)/die_locked.so: t/soak/die_locked.c $(STAMP)
 	@$(CC) -shared -fPIC $(WARNINGS) $(INCLUDES) -o $@ $<
 
 bench: $(MODULE) test-tools
-	@$(PROVIDE) wrk haproxy nats-server nginx-lua > /dev/null
+	@$(PROVIDE) wrk h2load haproxy nats-server nginx-lua > /dev/null
 	@$(WITH_NODE) node t/bench/run.mjs $(ROWS)
 
 test-tools: $(NPM_STAMP)
