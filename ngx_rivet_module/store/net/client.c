@@ -182,8 +182,11 @@ ngx_rivet_client_handle(ngx_rivet_client_t *client)
      * CONNECTTIMEOUT: a silent address gets half of it, then the next is tried.
      */
 
-    if (curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L)
-        || curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)
+#if LIBCURL_VERSION_NUM >= 0x075700
+    (void) curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+
+    if (curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)
         || curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
                             (long) client->connect_timeout)
         || curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L)

@@ -4,6 +4,8 @@
  * works when clients have used up worker_connections.
  */
 
+#define CURL_DISABLE_DEPRECATION /* of curl_multi_socket_all() */
+
 #include "store/net/loop.h"
 
 #include <sys/epoll.h>
@@ -82,8 +84,7 @@ ngx_rivet_loop_act(ngx_rivet_loop_t *loop, curl_socket_t fd, int events,
     (void) curl_multi_socket_action(loop->multi, fd, events, &running);
 
     if (trouble) {
-        CURL_IGNORE_DEPRECATION(
-            (void) curl_multi_socket_all(loop->multi, &running);)
+        (void) curl_multi_socket_all(loop->multi, &running);
     }
 
     loop->acting = 0;
