@@ -8,7 +8,7 @@ starting_with = $(shell awk 'FNR == 1 && /^#!.*$(1)/ { print FILENAME } \
 
 LINT_C      := $(filter %.c %.h,$(FILES))
 LINT_JS     := $(filter %.mjs %.js,$(FILES))
-LINT_SHELL   = $(filter config,$(FILES)) $(call starting_with,sh$$)
+LINT_SHELL   = $(filter config %.sh,$(FILES)) $(call starting_with,sh$$)
 LINT_PYTHON  = $(sort $(filter %.py,$(FILES)) $(call starting_with,python))
 TIDY        := $(addprefix tidy/,$(filter %.c,$(FILES)))
 
@@ -34,7 +34,7 @@ lint-js: $(NPM_STAMP)
 	    t/node_modules/.bin/eslint -c t/eslint.config.mjs $(LINT_JS))
 
 lint-shell: lint-tools
-	@$(if $(strip $(LINT_SHELL)),shellcheck $(LINT_SHELL))
+	@$(if $(strip $(LINT_SHELL)),shellcheck -x $(LINT_SHELL))
 
 lint-python: lint-tools
 	@$(if $(LINT_PYTHON),mypy --strict --no-error-summary --scripts-are-modules \

@@ -18,10 +18,12 @@ INTEGRATION = $(filter-out t/unit/% t/fuzz/% $(addprefix %/,$(addsuffix .test.mj
     allocations demo model)),$(TESTS))
 
 .PHONY: test test-tools test-stores test-engine test-package test-static \
-    test-dynamic test-sanitize model soak bench mutant
+    test-dynamic test-sanitize test-container test-matrix test-hooks \
+    model soak bench mutant
 
 # Test files run make too, and at the same time; what they share is built first.
-test test-stores test-static test-dynamic test-sanitize: $(SAN)/product.a
+test-stores test-static test-dynamic test-sanitize: $(SAN)/product.a
+test: $(if $(filter t/store/% %/allocations.test.mjs,$(TESTS)),$(SAN)/product.a)
 
 test: $(MODULE) test-tools $(if $(filter t/unit/%,$(TESTS)),$(UNITS)) \
         $(if $(filter t/fuzz/%,$(TESTS)),$(FUZZERS))
@@ -40,9 +42,26 @@ test-engine: $(MODULE) test-tools
 	@$(call RUN,$(ISOLATED)) t/engine/*.test.mjs
 
 test-package: deb test-tools
-	@$(PROVIDE) debootstrap ip git minio > /dev/null
+	@$(PROVIDE) ip git minio > /dev/null
 	@t/package/make-roots $(BUILD)
 	@$(call RUN,$(ISOLATED)) t/package/install.test.mjs
+
+test-container: test-tools
+	@$(PROVIDE) buildah yq ip minio > /dev/null
+	@t/package/make-images $(BUILD)
+	@$(call RUN,$(ISOLATED)) t/package/container.test.mjs
+
+# The files that http/hooks names as the tests of its assumptions, and the cache.
+HOOK_TESTS = $(sort $(wildcard t/cache/*.test.mjs t/matrix/*.test.mjs) $(shell \
+    sed -n 's|.*Test: \([a-z/-]*\),.*|t/\1.test.mjs|p' ngx_rivet_module/http/hooks/*.h))
+
+test-hooks:
+	@$(MAKE) test TESTS="$(HOOK_TESTS)"
+
+SUITES ?= bookworm trixie sid old-libcurl
+
+test-matrix:
+	@TESTS="$(INTEGRATION)" t/matrix/all $(SUITES)
 
 model:
 	@t/model/check
