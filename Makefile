@@ -17,7 +17,8 @@ LDFLAGS  ?= -Wl,-z,relro -Wl,-z,now
 WARNINGS := -Wall -Wextra -Wpointer-arith -Wno-unused-parameter -Werror
 INCLUDES := -iquote ngx_rivet_module -I $(AUTO) \
     $(addprefix -I $(NGINX_DEV)/src/, \
-        core event event/modules os/unix http http/modules http/v2)
+        core event event/modules event/quic os/unix http http/modules \
+        http/v2 http/v3)
 LIBS     := -lcurl -lcrypto -lyajl -lexpat -lpthread -lm
 
 PROVIDE := ngx_rivet_module/packaging/provide
