@@ -111,8 +111,7 @@ ngx_http_rivet_cors_is_own(ngx_http_request_t *r, const ngx_str_t *origin)
     ours = ngx_http_rivet_cors_authority(r);
 
     if (ours.len == 0
-        || !(tls || ngx_rivet_text_after(origin, "http://", &theirs)))
-    {
+        || !(tls || ngx_rivet_text_after(origin, "http://", &theirs))) {
         return 0;
     }
 
