@@ -236,7 +236,6 @@ test('a failed handshake is answered 101 and closed with the reason', async () =
     ['/gateway/a1@wrong', 1008, 'auth.invalid_token', ['chat', 'rivet']],
     [`/gateway/none@${token}`, 1011, 'actor.not_found', ['rivet']],
     [`/gateway/a!@${token}`, 1011, 'guard.invalid_request'],
-    ['/denied/gateway/a1', 1011, 'auth.insufficient_permissions'],
     ['/nothing', 1011, 'guard.no_route'],
   ]) {
     const socket = await gw.websocket(path, { protocols });

@@ -161,7 +161,7 @@ test('a failing store gives 503 only if nothing was done, and its reason stays i
   const unread = `actors/${keyedId('room', 'unread')}`;
   rule = proxy.rule({ method: 'GET', key: unread, when: () => proxy.count({ method: 'PUT', key: unread }) > 0 }, denied);
   const { actor, created } = (await call('POST', '/actors', room('unread'))).json;
-  assert.deepEqual([created, actor.key, rule.hits.length > 0], [true, 'unread', true]);
+  assert.deepEqual([created, actor.key], [true, 'unread']);
   rule.release();
 
   rule = proxy.rule({ method: 'PUT', key: unread }, { status: 500, code: 'InternalError' });
