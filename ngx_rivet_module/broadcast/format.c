@@ -111,26 +111,11 @@ ngx_rivet_head_print(ngx_pool_t *pool, const ngx_str_t *old,
 
 
 static ngx_int_t
-ngx_rivet_event_read(ngx_rivet_json_t *json, ngx_rivet_event_t *event,
-                     ngx_str_t *error)
+ngx_rivet_event_check(ngx_rivet_event_t *event, ngx_str_t *error)
 {
-    ngx_rivet_json_t *subject = ngx_rivet_json_get(json, "subject");
-
-    if (!ngx_rivet_json_is(subject, STRING)
-        || !ngx_rivet_subject_is_valid(&subject->text))
-    {
+    if (!ngx_rivet_subject_is_valid(&event->subject)) {
         return ngx_rivet_format_refuse(
             error, "\"subject\" must be " NGX_RIVET_SUBJECT_RULE);
-    }
-
-    event->subject = subject->text;
-    event->data = ngx_rivet_json_get(json, "data");
-    event->pool = json->doc->pool;
-    ngx_str_set(&event->text, "null");
-
-    if (event->data
-        && ngx_rivet_json_print(event->data, &event->text) != NGX_OK) {
-        return NGX_ERROR;
     }
 
     if (event->text.len > NGX_RIVET_EVENT_MAX) {
@@ -143,70 +128,174 @@ ngx_rivet_event_read(ngx_rivet_json_t *json, ngx_rivet_event_t *event,
 
 
 static ngx_int_t
-ngx_rivet_batch_read(ngx_rivet_json_t *batch, ngx_array_t *events,
-                     ngx_str_t *error)
+ngx_rivet_batch_end_event(ngx_rivet_batch_parser_t *parser)
 {
-    ngx_int_t          rc;
     ngx_str_t          why;
-    ngx_uint_t         n;
-    ngx_rivet_json_t  *json;
     ngx_rivet_event_t *event;
 
-    for (json = batch->first, n = 1; json; json = json->next, n++) {
-        event = ngx_array_push(events);
+    if (ngx_rivet_event_check(&parser->event, &why) == NGX_OK) {
+        event = ngx_array_push(&parser->events);
         if (event == NULL) {
             return NGX_ERROR;
         }
 
-        rc = ngx_rivet_event_read(json, event, &why);
+        *event = parser->event;
 
-        if (rc == NGX_ERROR) {
-            return NGX_ERROR;
-        }
+    } else if (parser->error.data == NULL) {
+        parser->error =
+            ngx_rivet_text_format(parser->reader.pool, "event %ui: %V",
+                                  parser->events.nelts + 1, &why);
 
-        if (rc == NGX_OK) {
-            continue;
-        }
+        return parser->error.data ? NGX_OK : NGX_ERROR;
+    }
 
-        events->nelts--;
+    return NGX_OK;
+}
 
-        if (error->data == NULL) {
-            *error =
-                ngx_rivet_text_format(events->pool, "event %ui: %V", n, &why);
-        }
 
-        if (error->data == NULL) {
+/* For each token of the member "subject" or "data", which are two levels in. */
+
+static ngx_int_t
+ngx_rivet_batch_keep(ngx_rivet_batch_parser_t *parser, ngx_uint_t token,
+                     const ngx_str_t *text)
+{
+    ngx_str_t               *member = parser->member;
+    ngx_rivet_json_writer_t *writer = &parser->writer;
+
+    if (parser->reader.depth == 2 && !ngx_rivet_json_closes(token)) {
+        *member = (ngx_str_t){ 0, writer->text.data + writer->text.len };
+
+        if (ngx_rivet_json_writer_begin(writer) != NGX_OK) {
             return NGX_ERROR;
         }
     }
 
-    return error->data ? NGX_DECLINED : NGX_OK;
+    if (member == &parser->event.subject) {
+        parser->member = NULL;
+
+        if (token == NGX_RIVET_JSON_STRING) {
+            *member = ngx_rivet_text_copy(parser->reader.pool, text);
+        }
+
+        return member->data ? NGX_OK : NGX_ERROR;
+    }
+
+    if (ngx_rivet_json_write(writer, token, text) != NGX_OK
+        || writer->text.len > writer->size)
+    {
+        return NGX_ERROR;
+    }
+
+    member->len = writer->text.data + writer->text.len - member->data;
+
+    return NGX_OK;
+}
+
+
+static ngx_int_t
+ngx_rivet_batch_on_token(ngx_rivet_json_reader_t *reader, ngx_uint_t token,
+                         const ngx_str_t *text)
+{
+    ngx_rivet_batch_parser_t *parser = (ngx_rivet_batch_parser_t *) reader;
+    ngx_rivet_event_t        *event = &parser->event;
+
+    if (reader->depth == 0) {
+        parser->is_array =
+            token == NGX_RIVET_JSON_ARRAY || token == NGX_RIVET_JSON_ARRAY_END;
+        return NGX_OK;
+    }
+
+    if (!parser->is_array) {
+        return NGX_OK;
+    }
+
+    if (reader->depth == 1) {
+        if (!ngx_rivet_json_closes(token)) {
+            *event = (ngx_rivet_event_t){ .text = ngx_string("null") };
+            parser->member = NULL;
+        }
+
+        return ngx_rivet_json_opens(token) ? NGX_OK
+                                           : ngx_rivet_batch_end_event(parser);
+    }
+
+    if (reader->depth == 2 && token == NGX_RIVET_JSON_NAME) {
+        parser->member = ngx_rivet_text_is(text, "subject") ? &event->subject
+                         : ngx_rivet_text_is(text, "data")  ? &event->text
+                                                            : NULL;
+        return NGX_OK;
+    }
+
+    return parser->member ? ngx_rivet_batch_keep(parser, token, text) : NGX_OK;
+}
+
+
+static void
+ngx_rivet_batch_parser_free(void *data)
+{
+    ngx_rivet_batch_parser_t *parser = data;
+
+    ngx_rivet_json_reader_free(&parser->reader);
+    ngx_rivet_json_writer_free(&parser->writer);
+}
+
+
+ngx_rivet_batch_parser_t *
+ngx_rivet_batch_parser_create(ngx_pool_t *pool, const ngx_str_t *text)
+{
+    ngx_uint_t                most;
+    ngx_pool_cleanup_t       *cln;
+    ngx_rivet_batch_parser_t *parser;
+
+    cln = ngx_pool_cleanup_add(pool, sizeof(ngx_rivet_batch_parser_t));
+    if (cln == NULL) {
+        return NULL;
+    }
+
+    cln->handler = ngx_rivet_batch_parser_free;
+    parser = cln->data;
+
+    /* the limit on depth is for the data, which is two levels down */
+
+    *parser = (ngx_rivet_batch_parser_t){
+        .reader = { pool, *text, NGX_RIVET_JSON_DEPTH + 2,
+                    .handler = ngx_rivet_batch_on_token },
+        .writer = { { 0, ngx_pnalloc(pool, text->len) }, text->len, NULL }
+    };
+
+    /* an array that grew would leave its old copies in the pool */
+
+    most = text->len / sizeof("{\"subject\":\"a\"}") + 1;
+
+    if (parser->writer.text.data == NULL
+        || ngx_array_init(&parser->events, pool, most,
+                          sizeof(ngx_rivet_event_t))
+               != NGX_OK)
+    {
+        return NULL;
+    }
+
+    return parser;
 }
 
 
 ngx_int_t
-ngx_rivet_batch_parse(ngx_pool_t *pool, const ngx_str_t *text,
-                      ngx_array_t *events, ngx_str_t *error)
+ngx_rivet_batch_parse(ngx_rivet_batch_parser_t *parser, size_t size)
 {
-    ngx_rivet_json_t *batch;
+    ngx_str_t error;
+    ngx_int_t rc = ngx_rivet_json_read(&parser->reader, size, &error);
 
-    if (ngx_array_init(events, pool, 4, sizeof(ngx_rivet_event_t)) != NGX_OK) {
-        return NGX_ERROR;
+    if (rc == NGX_OK && !parser->is_array) {
+        rc = ngx_rivet_format_refuse(&error,
+                                     "a batch must be an array of events");
     }
 
-    /* the limit on depth is for the data, which is two levels down */
-
-    batch = ngx_rivet_json_parse(pool, text, NGX_RIVET_JSON_DEPTH + 2, error);
-    if (batch == NULL) {
-        return error->len ? NGX_DECLINED : NGX_ERROR;
+    if (rc == NGX_DECLINED) {
+        parser->events.nelts = 0;
+        parser->error = error;
     }
 
-    if (!ngx_rivet_json_is(batch, ARRAY)) {
-        return ngx_rivet_format_refuse(error,
-                                       "a batch must be an array of events");
-    }
-
-    return ngx_rivet_batch_read(batch, events, error);
+    return rc == NGX_OK && parser->error.len ? NGX_DECLINED : rc;
 }
 
 
@@ -215,10 +304,11 @@ ngx_rivet_event_print(ngx_pool_t *pool, const ngx_str_t *id,
                       const ngx_str_t *subject, ngx_rivet_json_t *data,
                       ngx_str_t *line, ngx_str_t *error)
 {
-    ngx_int_t         rc;
-    ngx_str_t         text;
-    ngx_rivet_json_t *json;
-    ngx_rivet_event_t event;
+    ngx_int_t               rc;
+    ngx_rivet_json_t       *json;
+    ngx_rivet_event_t       event = { .subject = *subject };
+    ngx_rivet_json_reader_t reader = { .pool = pool,
+                                       .max_depth = NGX_RIVET_JSON_DEPTH + 1 };
 
     json = ngx_rivet_json_new(pool, NGX_RIVET_JSON_OBJECT);
 
@@ -229,26 +319,29 @@ ngx_rivet_event_print(ngx_pool_t *pool, const ngx_str_t *id,
         ngx_rivet_json_set_value(json, "data", data);
     }
 
-    if (json == NULL || json->doc->failed) {
+    if (ngx_rivet_json_print(json, &reader.text) != NGX_OK
+        || (data
+            && ngx_rivet_json_print(ngx_rivet_json_get(json, "data"),
+                                    &event.text)
+                   != NGX_OK))
+    {
         return NGX_ERROR;
     }
 
-    rc = ngx_rivet_event_read(json, &event, error);
-    if (rc != NGX_OK) {
-        return rc;
-    }
-
-    if (ngx_rivet_json_print(json, &text) != NGX_OK) {
-        return NGX_ERROR;
+    if (ngx_rivet_event_check(&event, error) != NGX_OK) {
+        return NGX_DECLINED;
     }
 
     /* bad UTF-8 or deep nesting would cost the whole batch its readers */
 
-    if (!ngx_rivet_json_parse(pool, &text, NGX_RIVET_JSON_DEPTH + 1, error)) {
-        return error->len ? NGX_DECLINED : NGX_ERROR;
+    rc = ngx_rivet_json_read(&reader, reader.text.len, error);
+    ngx_rivet_json_reader_free(&reader);
+
+    if (rc != NGX_OK) {
+        return rc;
     }
 
-    *line = ngx_rivet_text_copy(pool, &text);
+    *line = ngx_rivet_text_copy(pool, &reader.text);
     if (line->data == NULL) {
         return NGX_ERROR;
     }

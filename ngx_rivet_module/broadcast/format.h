@@ -8,7 +8,7 @@
 #ifndef NGX_RIVET_FORMAT_H
 #define NGX_RIVET_FORMAT_H
 
-#include "core/json.h"
+#include "core/json_stream.h"
 #include "core/text.h"
 
 
@@ -36,9 +36,21 @@ typedef struct {
 typedef struct {
     ngx_str_t subject;
     ngx_str_t text; /* the data as one line of JSON; "null" if it has none */
-    ngx_rivet_json_t *data; /* for GATEWAY subscribers; NULL if it has none */
+    ngx_rivet_json_t *data; /* for GATEWAY subscribers */
     ngx_pool_t       *pool; /* for GATEWAY subscribers */
 } ngx_rivet_event_t;
+
+typedef struct {
+    ngx_rivet_json_reader_t reader; /* first, for its handler */
+    ngx_rivet_json_writer_t writer; /* of all events' data */
+    ngx_rivet_event_t       event;
+    ngx_str_t              *member; /* of that event, if it is being read */
+    ngx_flag_t              is_array;
+
+    /* The result. Each event has only its subject and text. */
+    ngx_array_t events;
+    ngx_str_t   error;
+} ngx_rivet_batch_parser_t;
 
 typedef struct {
     ngx_rivet_name_t log;
@@ -54,9 +66,15 @@ ngx_int_t ngx_rivet_head_parse(ngx_pool_t *pool, const ngx_str_t *text,
 ngx_int_t ngx_rivet_head_print(ngx_pool_t *pool, const ngx_str_t *old,
                                const ngx_rivet_head_t *head, ngx_str_t *text);
 
-/* With NGX_DECLINED too, "events" has those that are valid. */
-ngx_int_t ngx_rivet_batch_parse(ngx_pool_t *pool, const ngx_str_t *text,
-                                ngx_array_t *events, ngx_str_t *error);
+/* "text" must last as long as the pool. NULL if memory ran out. */
+ngx_rivet_batch_parser_t *ngx_rivet_batch_parser_create(ngx_pool_t      *pool,
+                                                        const ngx_str_t *text);
+
+/*
+ * Reads up to "size" more bytes, and returns NGX_AGAIN if there are more. With
+ * NGX_DECLINED too, "events" has those that are valid.
+ */
+ngx_int_t ngx_rivet_batch_parse(ngx_rivet_batch_parser_t *parser, size_t size);
 
 /* One line, with its line feed, that any reader of batches accepts. */
 ngx_int_t ngx_rivet_event_print(ngx_pool_t *pool, const ngx_str_t *id,

@@ -190,6 +190,59 @@ ngx_rivet_feed_write(ngx_rivet_bus_zone_t *shared, ngx_atomic_uint_t end,
 }
 
 
+static ngx_flag_t
+ngx_rivet_subscribers_want(ngx_rivet_scope_list_t *list, ngx_str_t *subject)
+{
+    ngx_queue_t            *q;
+    ngx_rivet_subscriber_t *s;
+
+    for (q = ngx_queue_head(&list->all); q != ngx_queue_sentinel(&list->all);
+         q = ngx_queue_next(q))
+    {
+        s = ngx_queue_data(q, ngx_rivet_subscriber_t, queue);
+
+        if (ngx_rivet_pattern_matches(&s->pattern, subject)) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+
+ngx_int_t
+ngx_rivet_subscribers_apply(ngx_rivet_bus_t         *bus,
+                            const ngx_rivet_event_t *event)
+{
+    ngx_str_t               error;
+    ngx_rivet_event_t       full = *event;
+    ngx_rivet_scope_list_t *list = &bus->subscribers->lists[NGX_RIVET_GATEWAY];
+
+    if (!ngx_rivet_bus_is_leader(bus)) {
+        return NGX_ERROR;
+    }
+
+    if (!ngx_rivet_subscribers_want(list, &full.subject)) {
+        return NGX_OK;
+    }
+
+    full.pool = ngx_create_pool(NGX_DEFAULT_POOL_SIZE, bus->log);
+    if (full.pool == NULL) {
+        return NGX_ERROR;
+    }
+
+    full.data = ngx_rivet_json_parse(full.pool, &full.text,
+                                     NGX_RIVET_JSON_DEPTH, &error);
+    if (full.data) {
+        ngx_rivet_subscribers_call(list, &full);
+    }
+
+    ngx_destroy_pool(full.pool);
+
+    return full.data ? NGX_OK : NGX_ERROR;
+}
+
+
 ngx_int_t
 ngx_rivet_deliver(ngx_rivet_bus_t *bus, ngx_rivet_event_t *events, ngx_uint_t n,
                   const ngx_rivet_change_t *change, ngx_atomic_t *counter)
@@ -202,11 +255,6 @@ ngx_rivet_deliver(ngx_rivet_bus_t *bus, ngx_rivet_event_t *events, ngx_uint_t n,
            { &shared->feed_end, &end, sizeof(end) },
            { counter, &count, sizeof(count) }
     };
-
-    for (i = 0; i < n && ngx_rivet_bus_is_leader(bus); i++) {
-        ngx_rivet_subscribers_call(&bus->subscribers->lists[NGX_RIVET_GATEWAY],
-                                   &events[i]);
-    }
 
     if (ngx_rivet_shared_lock_as_leader(bus) != NGX_OK) {
         return NGX_ERROR;
@@ -242,6 +290,11 @@ ngx_rivet_deliver_gap(ngx_rivet_bus_t *bus)
 
     if (!shared->gap_pending) {
         return NGX_OK;
+    }
+
+    if (ngx_rivet_bus_is_leader(bus)) {
+        ngx_rivet_subscribers_call(&bus->subscribers->lists[NGX_RIVET_GATEWAY],
+                                   &gap);
     }
 
     return ngx_rivet_deliver(bus, &gap, 1, &change, &shared->stats.gaps);

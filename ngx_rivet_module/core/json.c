@@ -1,9 +1,7 @@
 /* The JSON tree: looking things up, building and printing. */
 
-#include "core/json.h"
+#include "core/json_stream.h"
 #include "core/text.h"
-
-#include <yajl/yajl_gen.h>
 
 
 ngx_rivet_json_t *
@@ -206,107 +204,64 @@ ngx_rivet_json_remove(ngx_rivet_json_t *object, const char *name)
 }
 
 
-static yajl_gen_status ngx_rivet_json_emit(yajl_gen          gen,
-                                           ngx_rivet_json_t *value);
-
-
-static yajl_gen_status
-ngx_rivet_json_emit_container(yajl_gen gen, ngx_rivet_json_t *value)
+static ngx_int_t
+ngx_rivet_json_emit(ngx_rivet_json_writer_t *writer, ngx_rivet_json_t *value)
 {
+    ngx_int_t         rc;
     ngx_flag_t        object = value->type == NGX_RIVET_JSON_OBJECT;
-    yajl_gen_status   rc;
     ngx_rivet_json_t *child;
 
-    rc = object ? yajl_gen_map_open(gen) : yajl_gen_array_open(gen);
+    rc = ngx_rivet_json_write(writer, value->type, &value->text);
 
-    for (child = value->first; child && rc == yajl_gen_status_ok;
-         child = child->next)
-    {
-        if (object) {
-            (void) yajl_gen_string(gen, child->name.data, child->name.len);
-        }
-
-        rc = ngx_rivet_json_emit(gen, child);
-    }
-
-    if (rc != yajl_gen_status_ok) {
+    if (rc != NGX_OK || !ngx_rivet_json_opens(value->type)) {
         return rc;
     }
 
-    return object ? yajl_gen_map_close(gen) : yajl_gen_array_close(gen);
-}
+    for (child = value->first; child; child = child->next) {
+        if (object) {
+            (void) ngx_rivet_json_write(writer, NGX_RIVET_JSON_NAME,
+                                        &child->name);
+        }
 
-
-static yajl_gen_status
-ngx_rivet_json_emit(yajl_gen gen, ngx_rivet_json_t *value)
-{
-    switch (value->type) {
-
-    case NGX_RIVET_JSON_NULL:
-        return yajl_gen_null(gen);
-
-    case NGX_RIVET_JSON_FALSE:
-    case NGX_RIVET_JSON_TRUE:
-        return yajl_gen_bool(gen, value->type == NGX_RIVET_JSON_TRUE);
-
-    case NGX_RIVET_JSON_NUMBER:
-        return yajl_gen_number(gen, (char *) value->text.data, value->text.len);
-
-    case NGX_RIVET_JSON_STRING:
-        return yajl_gen_string(gen, value->text.data, value->text.len);
-
-    default:
-        return ngx_rivet_json_emit_container(gen, value);
-    }
-}
-
-
-/* Only counts while text->data is NULL. */
-
-static void
-ngx_rivet_json_append(void *data, const char *bytes, size_t len)
-{
-    ngx_str_t *text = data;
-
-    if (text->data && len) {
-        ngx_memcpy(text->data + text->len, bytes, len);
+        if (ngx_rivet_json_emit(writer, child) != NGX_OK) {
+            return NGX_ERROR;
+        }
     }
 
-    text->len += len;
+    return ngx_rivet_json_write(
+        writer, object ? NGX_RIVET_JSON_OBJECT_END : NGX_RIVET_JSON_ARRAY_END,
+        &value->text);
 }
 
+
+/* Fills "text" as far as it has room, and sets the length that is needed. */
 
 static ngx_int_t
-ngx_rivet_json_generate(ngx_rivet_json_t *value, ngx_str_t *text)
+ngx_rivet_json_fill(ngx_rivet_json_t *value, ngx_str_t *text)
 {
-    yajl_gen        gen;
-    yajl_gen_status rc;
+    ngx_int_t               rc;
+    ngx_rivet_json_writer_t writer = { { 0, text->data }, text->len, NULL };
 
-    gen = yajl_gen_alloc(NULL);
-    if (gen == NULL) {
+    if (ngx_rivet_json_writer_begin(&writer) != NGX_OK) {
         return NGX_ERROR;
     }
 
-    text->len = 0;
+    rc = ngx_rivet_json_emit(&writer, value);
+    ngx_rivet_json_writer_free(&writer);
 
-    (void) yajl_gen_config(gen, yajl_gen_print_callback, ngx_rivet_json_append,
-                           text);
+    text->len = writer.text.len;
 
-    rc = ngx_rivet_json_emit(gen, value);
-
-    yajl_gen_free(gen);
-
-    return rc == yajl_gen_status_ok ? NGX_OK : NGX_ERROR;
+    return rc;
 }
 
 
 ngx_int_t
 ngx_rivet_json_print(ngx_rivet_json_t *value, ngx_str_t *text)
 {
-    text->data = NULL;
+    ngx_str_null(text);
 
     if (value == NULL || value->doc->failed
-        || ngx_rivet_json_generate(value, text) != NGX_OK)
+        || ngx_rivet_json_fill(value, text) != NGX_OK)
     {
         return NGX_ERROR;
     }
@@ -316,5 +271,5 @@ ngx_rivet_json_print(ngx_rivet_json_t *value, ngx_str_t *text)
         return NGX_ERROR;
     }
 
-    return ngx_rivet_json_generate(value, text);
+    return ngx_rivet_json_fill(value, text);
 }

@@ -45,6 +45,9 @@ struct ngx_rivet_json_s {
  * Reads one value, with at most "depth" containers inside one another. The
  * tree does not point into "text". On NULL, "error" is one line that says
  * why, or is empty if memory ran out.
+ *
+ * A tree can be 40 times as large as its text. So it is for text of a record's
+ * size, and not for a pool that lasts while a request waits.
  */
 ngx_rivet_json_t *ngx_rivet_json_parse(ngx_pool_t *pool, const ngx_str_t *text,
                                        ngx_uint_t depth, ngx_str_t *error);

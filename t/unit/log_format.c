@@ -55,6 +55,30 @@ deep_data(ngx_pool_t *pool, ngx_uint_t depth)
 
 /* As the queue does it: from a line to a batch, and back to its events. */
 
+/* A few bytes at a time, so that tokens are cut in two. */
+static ngx_int_t
+parse_batch(ngx_pool_t *pool, const ngx_str_t *text, ngx_array_t *events,
+            ngx_str_t *error)
+{
+    ngx_int_t                 rc;
+    ngx_rivet_batch_parser_t *parser;
+
+    parser = ngx_rivet_batch_parser_create(pool, text);
+    if (parser == NULL) {
+        return NGX_ERROR;
+    }
+
+    do {
+        rc = ngx_rivet_batch_parse(parser, 3 + text->len / 50);
+    } while (rc == NGX_AGAIN);
+
+    *events = parser->events;
+    *error = parser->error;
+
+    return rc;
+}
+
+
 static ngx_int_t
 round_trip(ngx_pool_t *pool, ngx_rivet_json_t *data, ngx_str_t *error)
 {
@@ -75,7 +99,7 @@ round_trip(ngx_pool_t *pool, ngx_rivet_json_t *data, ngx_str_t *error)
     ngx_memcpy(batch.data + 1, line.data, line.len);
     ngx_rivet_batch_join(&batch);
 
-    rc = ngx_rivet_batch_parse(pool, &batch, &events, error);
+    rc = parse_batch(pool, &batch, &events, error);
 
     CHECK(rc == NGX_ERROR || (rc == NGX_OK && events.nelts == 1));
 
@@ -148,25 +172,22 @@ TEST(a_batch_yields_its_valid_events_and_names_the_first_other)
     ngx_array_t        events;
     ngx_rivet_event_t *event;
 
-    CHECK_INT(ngx_rivet_batch_parse(
-                  pool,
-                  STR("[{\"subject\":\"a\"}, 7, {\"subject\":\"a b\"},"
-                      "{\"data\": [1,\n\"\\n\"], \"subject\":\"b\"}]"),
-                  &events, &error),
+    CHECK_INT(parse_batch(pool,
+                          STR("[{\"subject\":\"a\"}, 7, {\"subject\":\"a b\"},"
+                              "{\"data\": [1,\n\"\\n\"], \"subject\":\"b\"}]"),
+                          &events, &error),
               NGX_DECLINED);
     check_mentions(&error, "event 2: \"subject\"");
 
     event = events.elts;
 
     CHECK_INT(events.nelts, 2);
-    CHECK(event[0].data == NULL);
     CHECK_STR(event[0].text, "null");
     CHECK_STR(event[1].subject, "b");
     CHECK_STR(event[1].text, "[1,\"\\n\"]");
 
-    CHECK_INT(ngx_rivet_batch_parse(pool, STR("[]"), &events, &error), NGX_OK);
-    CHECK_INT(ngx_rivet_batch_parse(pool, STR("{}"), &events, &error),
-              NGX_DECLINED);
+    CHECK_INT(parse_batch(pool, STR("[]"), &events, &error), NGX_OK);
+    CHECK_INT(parse_batch(pool, STR("{}"), &events, &error), NGX_DECLINED);
     CHECK_INT(events.nelts, 0);
 }
 

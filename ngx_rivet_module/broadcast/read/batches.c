@@ -1,9 +1,13 @@
 #include "broadcast/read/batches.h"
 #include "broadcast/subscribers.h"
+#include "core/timer.h"
 
 
 #define NGX_RIVET_AHEAD  16 /* batches held before their turn, of all logs */
 #define NGX_RIVET_MISSES 16 /* in a row: the rest is not looked for */
+
+/* How much of a batch is read, or applied, in one turn of the event loop. */
+#define NGX_RIVET_SLICE NGX_RIVET_BATCH_WRITE_MAX
 
 
 typedef struct ngx_rivet_batch_s {
@@ -15,6 +19,12 @@ typedef struct ngx_rivet_batch_s {
     ngx_str_t                body;
     ngx_uint_t              *budget; /* the counter that it is part of */
     unsigned early : 1;              /* no head covered it when it was sent */
+    unsigned parsed : 1;
+
+    ngx_rivet_batch_parser_t *parser;
+    ngx_array_t               events;
+    ngx_uint_t                applied; /* by GATEWAY subscribers */
+    ngx_event_t               resume;
 } ngx_rivet_batch_t;
 
 
@@ -60,6 +70,7 @@ ngx_rivet_batch_free(ngx_rivet_batch_t *batch)
     ngx_rivet_batch_of(batch->log, batch->number) = NULL;
 
     ngx_rivet_op_drop(&batch->op);
+    ngx_rivet_event_cancel(&batch->resume);
     ngx_destroy_pool(batch->pool);
 }
 
@@ -107,62 +118,134 @@ ngx_rivet_batch_skip(ngx_rivet_batch_t *batch)
 /* The valid events of a batch are delivered, whatever else it holds. */
 
 static ngx_int_t
-ngx_rivet_batch_deliver(ngx_rivet_batch_t *batch)
+ngx_rivet_batch_read(ngx_rivet_batch_t *batch)
 {
-    ngx_int_t          rc = NGX_DECLINED;
-    ngx_str_t          error = ngx_string("it is over the limit of 8 MiB");
-    ngx_array_t        events = { 0 };
-    ngx_rivet_log_t   *log = batch->log;
-    ngx_rivet_bus_t   *bus = log->logs->task.bus;
-    ngx_rivet_change_t change = { &ngx_rivet_shared(bus)->slots[log->slot],
-                                  &log->state, sizeof(log->state) };
+    ngx_int_t        rc;
+    ngx_str_t        error = ngx_string("it is over the limit of 8 MiB");
+    ngx_rivet_log_t *log = batch->log;
 
     if (batch->result == NGX_RIVET_STORE_OK) {
-        rc = ngx_rivet_batch_parse(batch->pool, &batch->body, &events, &error);
 
-    } else if (batch->result != NGX_RIVET_STORE_TOO_LARGE) {
-        ngx_rivet_batch_skip(batch);
-        return NGX_OK;
+        if (batch->parser == NULL) {
+            batch->parser =
+                ngx_rivet_batch_parser_create(batch->pool, &batch->body);
+        }
+
+        rc = batch->parser
+                 ? ngx_rivet_batch_parse(batch->parser, NGX_RIVET_SLICE)
+                 : NGX_ERROR;
+
+        if (rc == NGX_AGAIN || rc == NGX_ERROR) {
+            return rc;
+        }
+
+        batch->events = batch->parser->events;
+        error = batch->parser->error;
     }
 
-    if (rc == NGX_ERROR) {
-        return NGX_ERROR;
-    }
-
-    if (rc == NGX_DECLINED) {
-        ngx_log_error(NGX_LOG_ERR, bus->log, 0,
+    if (error.len) {
+        ngx_log_error(NGX_LOG_ERR, log->logs->task.bus->log, 0,
                       "invalid batch \"batches/%V/%uL\": %V",
                       ngx_rivet_log_name(log), batch->number, &error);
 
         ngx_rivet_log_gap(log, "a batch is invalid");
     }
 
-    if (events.nelts) {
+    batch->parsed = 1;
+
+    return NGX_OK;
+}
+
+
+/* NGX_AGAIN if there is more to do than one slice. */
+
+static ngx_int_t
+ngx_rivet_batch_deliver(ngx_rivet_batch_t *batch)
+{
+    size_t             size = 0;
+    ngx_int_t          rc;
+    ngx_rivet_log_t   *log = batch->log;
+    ngx_rivet_bus_t   *bus = log->logs->task.bus;
+    ngx_rivet_event_t *event;
+    ngx_rivet_change_t change = { &ngx_rivet_shared(bus)->slots[log->slot],
+                                  &log->state, sizeof(log->state) };
+
+    if (batch->result != NGX_RIVET_STORE_OK
+        && batch->result != NGX_RIVET_STORE_TOO_LARGE)
+    {
+        ngx_rivet_batch_skip(batch);
+        return NGX_OK;
+    }
+
+    rc = batch->parsed ? NGX_OK : ngx_rivet_batch_read(batch);
+    if (rc != NGX_OK) {
+        return rc;
+    }
+
+    if (batch->events.nelts) {
         ngx_rivet_logs_deliver_pending_gap(log->logs);
+    }
+
+    while (batch->applied < batch->events.nelts) {
+        event = (ngx_rivet_event_t *) batch->events.elts + batch->applied;
+        size += event->subject.len + event->text.len;
+
+        if (size > NGX_RIVET_SLICE) {
+            return NGX_AGAIN;
+        }
+
+        if (ngx_rivet_subscribers_apply(bus, event) != NGX_OK) {
+            return NGX_ERROR;
+        }
+
+        batch->applied++;
     }
 
     log->state.position = batch->number;
     log->misses = 0;
     log->batch_streak.going = 0;
 
-    return ngx_rivet_deliver(bus, events.elts, events.nelts, &change,
+    return ngx_rivet_deliver(bus, batch->events.elts, batch->events.nelts,
+                             &change,
                              &ngx_rivet_shared(bus)->stats.events_delivered);
+}
+
+
+static void
+ngx_rivet_batches_resume(ngx_event_t *ev)
+{
+    ngx_rivet_log_t *log = ev->data;
+
+    if (ngx_rivet_bus_is_leader(log->logs->task.bus)) {
+        ngx_rivet_batches_apply(log);
+        ngx_rivet_task_post(log->logs->changed);
+    }
 }
 
 
 void
 ngx_rivet_batches_apply(ngx_rivet_log_t *log)
 {
+    ngx_int_t          rc;
     ngx_rivet_batch_t *batch;
 
     while (log->state.position < log->state.head.last) {
         batch = ngx_rivet_batch_of(log, log->state.position + 1);
 
-        if (batch == NULL || batch->op) {
+        if (batch == NULL || batch->op || batch->resume.posted) {
             break;
         }
 
-        if (ngx_rivet_batch_deliver(batch) != NGX_OK) {
+        rc = ngx_rivet_batch_deliver(batch);
+
+        if (rc == NGX_AGAIN) {
+            ngx_rivet_timer_init(&batch->resume, ngx_rivet_batches_resume, log,
+                                 batch->pool->log);
+            ngx_post_event(&batch->resume, &ngx_posted_next_events);
+            break;
+        }
+
+        if (rc != NGX_OK) {
             ngx_rivet_batches_drop(log, 0);
             ngx_rivet_log_rest(log, NULL);
             return;

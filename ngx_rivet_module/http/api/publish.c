@@ -43,21 +43,15 @@ ngx_http_rivet_api_on_published(ngx_rivet_publication_t *p)
 }
 
 
-ngx_int_t
-ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call)
+static ngx_int_t
+ngx_http_rivet_api_publish_body(ngx_http_rivet_call_t *call, ngx_pool_t *pool)
 {
     ngx_int_t                rc;
     ngx_rivet_json_t        *data;
     ngx_http_request_t      *r = call->request;
     ngx_rivet_publication_t *p;
 
-    if (ngx_rivet_text_is(&call->name, NGX_HTTP_RIVET_GAP)) {
-        return ngx_http_rivet_send_error(
-            r, NGX_HTTP_BAD_REQUEST, "api.invalid_name",
-            "the subject \"%V\" is reserved for the gateway", &call->name);
-    }
-
-    data = ngx_http_rivet_api_json(call, r->pool, &rc);
+    data = ngx_http_rivet_api_json(call, pool, &rc);
     if (data == NULL) {
         return rc;
     }
@@ -87,4 +81,31 @@ ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call)
         return ngx_http_rivet_api_unavailable(
             call, "the event was not published", &p->reason);
     }
+}
+
+
+ngx_int_t
+ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call)
+{
+    ngx_int_t           rc;
+    ngx_pool_t         *pool;
+    ngx_http_request_t *r = call->request;
+
+    if (ngx_rivet_text_is(&call->name, NGX_HTTP_RIVET_GAP)) {
+        return ngx_http_rivet_send_error(
+            r, NGX_HTTP_BAD_REQUEST, "api.invalid_name",
+            "the subject \"%V\" is reserved for the gateway", &call->name);
+    }
+
+    /* for the tree, which is not kept while the request waits */
+
+    pool = ngx_create_pool(NGX_DEFAULT_POOL_SIZE, r->connection->log);
+    if (pool == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    rc = ngx_http_rivet_api_publish_body(call, pool);
+    ngx_destroy_pool(pool);
+
+    return rc;
 }

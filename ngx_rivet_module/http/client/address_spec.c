@@ -1,8 +1,23 @@
 /* What an actor is made from: checked alike, whether a URL or a body has it. */
 
 #include "core/digest.h"
+#include "core/json_stream.h"
 #include "http/client/address.h"
 #include "http/client/key.h"
+
+
+typedef struct {
+    const char *name;
+    ngx_uint_t  type;
+    ngx_str_t   text;
+} ngx_http_rivet_member_t;
+
+typedef struct {
+    ngx_rivet_json_reader_t  reader;
+    ngx_http_rivet_member_t  members[5]; /* the last has no name */
+    ngx_http_rivet_member_t *next;       /* whose value is the next token */
+    ngx_flag_t               is_object;
+} ngx_http_rivet_body_t;
 
 
 /* With a NUL in one, two different actors could hash to the same ID. */
@@ -147,18 +162,49 @@ ngx_http_rivet_address_input(ngx_http_rivet_address_t *address, ngx_str_t text,
 
 
 /* A string; its data is NULL if the member is missing or null. */
-static ngx_str_t
-ngx_http_rivet_address_member(ngx_http_rivet_address_t *address,
-                              ngx_rivet_json_t *json, const char *name)
+/* Keeps only the members that count, as the pool lasts for the whole call. */
+static ngx_int_t
+ngx_http_rivet_address_on_token(ngx_rivet_json_reader_t *reader,
+                                ngx_uint_t token, const ngx_str_t *text)
 {
-    ngx_rivet_json_t *value = ngx_rivet_json_get(json, name);
+    ngx_http_rivet_member_t *m;
+    ngx_http_rivet_body_t   *body = (ngx_http_rivet_body_t *) reader;
 
-    if (ngx_rivet_json_is(value, STRING)) {
-        return value->text.len ? value->text : (ngx_str_t) ngx_string("");
+    if (reader->depth == 0) {
+        body->is_object = token == NGX_RIVET_JSON_OBJECT_END;
+
+    } else if (reader->depth == 1 && token == NGX_RIVET_JSON_NAME) {
+        for (m = body->members; m->name && !ngx_rivet_text_is(text, m->name);
+             m++) {
+            /* void */
+        }
+
+        body->next = m->name ? m : NULL;
+
+    } else if (body->next) {
+        m = body->next;
+        body->next = NULL;
+
+        m->type = token;
+        m->text = ngx_rivet_text_copy(reader->pool, text);
+
+        return m->text.data ? NGX_OK : NGX_ERROR;
     }
 
-    if (value && !ngx_rivet_json_is(value, NULL) && !address->fault.error) {
-        address->fault.detail = value->name;
+    return NGX_OK;
+}
+
+
+static ngx_str_t
+ngx_http_rivet_address_member(ngx_http_rivet_address_t *address,
+                              ngx_http_rivet_member_t  *m)
+{
+    if (m->type == NGX_RIVET_JSON_STRING) {
+        return m->text;
+    }
+
+    if (m->type != NGX_RIVET_JSON_NULL && !address->fault.error) {
+        address->fault.detail = ngx_rivet_text_of(m->name);
 
         ngx_http_rivet_address_fail(address, "guard.invalid_request",
                                     "\"%V\" must be a string.");
@@ -172,34 +218,43 @@ ngx_int_t
 ngx_http_rivet_address_body(ngx_http_rivet_address_t *address,
                             const ngx_str_t          *body)
 {
-    ngx_str_t         key, input, error = ngx_string("another value");
-    ngx_rivet_json_t *json;
+    ngx_int_t             rc;
+    ngx_str_t             key, input;
+    ngx_http_rivet_body_t json = {
+        .reader = { address->pool, *body, NGX_RIVET_JSON_DEPTH,
+                    .handler = ngx_http_rivet_address_on_token },
+        .members = { { .name = "name" },
+                     { .name = "pool" },
+                     { .name = "key" },
+                     { .name = "input" } }
+    };
 
     if (address->fault.error) {
         return NGX_OK;
     }
 
-    json =
-        ngx_rivet_json_parse(address->pool, body, NGX_RIVET_JSON_DEPTH, &error);
+    rc = ngx_rivet_json_read(&json.reader, body->len, &address->fault.detail);
+    ngx_rivet_json_reader_free(&json.reader);
 
-    if (json == NULL && error.len == 0) {
+    if (rc == NGX_ERROR) {
         return NGX_ERROR;
     }
 
-    if (!ngx_rivet_json_is(json, OBJECT)) {
-        address->fault.detail = error;
-
+    if (rc != NGX_OK || !json.is_object) {
         ngx_http_rivet_address_fail(address, "guard.invalid_request",
-                                    json ? "The body is not a JSON object."
-                                         : "The body is not JSON: %V");
+                                    rc == NGX_OK
+                                        ? "The body is not a JSON object."
+                                        : "The body is not JSON: %V");
         return NGX_OK;
     }
 
-    address->spec.name = ngx_http_rivet_address_member(address, json, "name");
-    address->spec.pool = ngx_http_rivet_address_member(address, json, "pool");
+    address->spec.name =
+        ngx_http_rivet_address_member(address, &json.members[0]);
+    address->spec.pool =
+        ngx_http_rivet_address_member(address, &json.members[1]);
 
-    key = ngx_http_rivet_address_member(address, json, "key");
-    input = ngx_http_rivet_address_member(address, json, "input");
+    key = ngx_http_rivet_address_member(address, &json.members[2]);
+    input = ngx_http_rivet_address_member(address, &json.members[3]);
 
     if (key.data == NULL && address->operation != NGX_HTTP_RIVET_OP_CREATE) {
         ngx_str_set(&key, "/");
