@@ -2,7 +2,6 @@
 
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { certificate } from '../lib/certificate.mjs';
 import { createLab, isAlive, range, s3Error, sleep, until } from '../lib/index.mjs';
 import { openStore } from './driver.mjs';
 
@@ -117,29 +116,9 @@ describe('outages', { concurrency: 4 }, () => {
     assert.deepEqual([...new Set(outcomes.map(({ result }) => result))], ['OK']);
   });
 
-  test('a stalled resolver holds up neither the event loop nor an exit', async (t) => {
-    const lab = await createLab(t);
-    const store = await openStore(lab, { via: { endpoint: 'http://s3.stalled.test' }, store: 'timeout=300ms' });
-    const started = Date.now();
-    assert.equal((await store.get('actors/a')).reason, 'the store timed out');
-    await store.get('actors/a', { detach: 1 });
-    await until(() => store.logged(/the resolver stalls/).length === 2);
-    await store.stats();
-    await store.gateway.stop();
-    assert.ok(Date.now() - started < 30000, 'the process waited for the resolver');
-  });
-
-  test("a store's address that is silent gives way to its next", async (t) => {
-    const lab = await createLab(t);
-    const proxy = await lab.proxy();
-    proxy.rule({}, { status: 404 });
-    const store = await openStore(lab, { via: { endpoint: `http://half-dead.test:${proxy.port}` }, store: 'timeout=8s' });
-    assert.equal((await store.get('actors/a')).result, 'MISSING');
-  });
-
   test('a process that shuts down waits for held requests only', async (t) => {
     const { lab, proxy, store } = await proxied(t, { store: 'timeout=10m' });
-    const hung = proxy.rule({ method: 'GET' }, { hang: true });
+    const hung = proxy.rule({ key: 'actors/a' }, { hang: true });
     const held = proxy.rule({ key: 'batches/log/1' }, { hold: 'request' });
     await store.get('actors/a', { detach: 1 });
     await store.put('batches/log/1', 'event', { detach: 1, hold: 1 });
@@ -244,20 +223,6 @@ describe('mistakes are logged with their reason', { concurrency: 4 }, () => {
 });
 
 describe('addressing', { concurrency: 4 }, () => {
-  test('TLS is verified: the authority, and the name', async (t) => {
-    const lab = await createLab(t);
-    const { file: ca, ...tls } = await certificate(lab, '127.0.0.1');
-    const via = await lab.proxy({ tls });
-    const put = async (options) => (await openStore(lab, { via, ...options })).put('actors/a', 'x'.repeat(1 << 20));
-
-    assert.match((await put({})).reason, /certificate is not trusted/);
-    const misnamed = { endpoint: `https://localhost:${via.port}` };
-    assert.match((await put({ via: misnamed, store: `ca=${ca}` })).reason, /certificate is not trusted/);
-    assert.equal(via.count(), 0);
-    assert.equal((await put({ store: `ca=${ca}` })).result, 'OK');
-    assert.equal((await put({ env: { AWS_CA_BUNDLE: ca } })).result, 'OK');
-  });
-
   test('a virtual host carries the bucket', async (t) => {
     const lab = await createLab(t);
     const proxy = await lab.proxy();

@@ -1,8 +1,14 @@
 /*
  * Preloaded into the store's tests. No name is looked up and no connection
  * leaves loopback, whatever default a mistake falls back on; an attempt is
- * logged in words that fail the test. Names in "stalled.test" take 30 seconds,
- * and the first address of "half-dead.test" never answers.
+ * logged in words that fail the test. Only these names are known:
+ *
+ *   localhost
+ *   file.test            the address in ./address, if there is such a file
+ *   stalled.test         none, after 30 seconds
+ *   PORT.half-dead.test  two, of which the first never answers
+ *
+ * If there is a ./system-certs, it stands in for the system's authorities.
  */
 
 #define _GNU_SOURCE
@@ -10,32 +16,67 @@
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 
+#define REAL(name) ((__typeof__(&name)) dlsym(RTLD_NEXT, #name))
+
+#define SYSTEM_CERTS "/etc/ssl/certs/"
+
+
 static int
-half_dead(const char *service, const struct addrinfo *req,
+half_dead(const char *name, const char *service, const struct addrinfo *req,
           struct addrinfo **pai)
 {
-    int                      listener = socket(AF_INET, SOCK_STREAM, 0);
-    __typeof__(&getaddrinfo) real = dlsym(RTLD_NEXT, "getaddrinfo");
+    static int listener;
+
+    struct sockaddr_in silent = { .sin_family = AF_INET,
+                                  .sin_port = htons(atoi(name)),
+                                  .sin_addr = { inet_addr("127.0.0.2") } };
 
     /* a listener whose queue is full drops further attempts */
 
-    if (real("127.0.0.2", service, req, pai)
-        || bind(listener, (*pai)->ai_addr, (*pai)->ai_addrlen)
-        || listen(listener, 0)
-        || connect(socket(AF_INET, SOCK_STREAM, 0), (*pai)->ai_addr,
-                   (*pai)->ai_addrlen))
-    {
-        return EAI_FAIL;
+    if (!listener) {
+        listener = socket(AF_INET, SOCK_STREAM, 0);
+
+        if (bind(listener, &silent, sizeof(silent)) || listen(listener, 0)
+            || connect(socket(AF_INET, SOCK_STREAM, 0), &silent,
+                       sizeof(silent)))
+        {
+            abort();
+        }
     }
 
-    return real("127.0.0.1", service, req, &(*pai)->ai_next);
+    return REAL(getaddrinfo)("127.0.0.2", service, req, pai)
+           || REAL(getaddrinfo)("127.0.0.1", service, req, &(*pai)->ai_next);
+}
+
+
+static int
+from_file(const char *service, const struct addrinfo *req,
+          struct addrinfo **pai)
+{
+    char            address[64] = "";
+    FILE           *file = fopen("address", "r");
+    struct addrinfo numeric = *req;
+
+    if (file == NULL) {
+        return EAI_NONAME;
+    }
+
+    (void) !fgets(address, sizeof(address), file);
+    (void) fclose(file);
+
+    numeric.ai_flags |= AI_NUMERICHOST;
+
+    return REAL(getaddrinfo)(address, service, &numeric, pai);
 }
 
 
@@ -43,8 +84,16 @@ int
 getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
             struct addrinfo **pai)
 {
-    if (strcmp(name, "half-dead.test") == 0) {
-        return half_dead(service, req, pai);
+    if (strcmp(name, "localhost") == 0) {
+        return REAL(getaddrinfo)("127.0.0.1", service, req, pai);
+    }
+
+    if (strcmp(name, "file.test") == 0) {
+        return from_file(service, req, pai);
+    }
+
+    if (strstr(name, "half-dead.test")) {
+        return half_dead(name, service, req, pai);
     }
 
     if (strstr(name, "stalled.test")) {
@@ -76,3 +125,32 @@ connect(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
 
     return (int) syscall(SYS_connect, fd, v4, len);
 }
+
+
+static const char *
+certs(const char *path, char *moved)
+{
+    if (strncmp(path, SYSTEM_CERTS, strlen(SYSTEM_CERTS)) != 0
+        || access("system-certs", F_OK) != 0)
+    {
+        return path;
+    }
+
+    (void) snprintf(moved, PATH_MAX, "system-certs/%s",
+                    path + strlen(SYSTEM_CERTS));
+
+    return moved;
+}
+
+
+#define MOVE_CERTS(type, name, second)                                         \
+    type name(const char *path, second argument)                               \
+    {                                                                          \
+        char moved[PATH_MAX];                                                  \
+        return REAL(name)(certs(path, moved), argument);                       \
+    }
+
+MOVE_CERTS(FILE *, fopen, const char *)
+MOVE_CERTS(FILE *, fopen64, const char *)
+MOVE_CERTS(int, stat, struct stat *)
+MOVE_CERTS(int, stat64, struct stat64 *)

@@ -1,11 +1,22 @@
 #include "store/net/client.h"
 #include "core/text.h"
+#include "core/timer.h"
 
 
 #define NGX_RIVET_CLIENT_ERROR_MAX (16 * 1024)
 
 /* Seconds. Amazon closes a connection that is idle for about 20. */
 #define NGX_RIVET_CLIENT_IDLE 15L
+
+/* Milliseconds between two looks at a name lookup, at most. */
+#define NGX_RIVET_CLIENT_LOOK_MAX 50
+
+/* Without this mark, libcurl keeps the addresses that it is given for ever. */
+#if LIBCURL_VERSION_NUM >= 0x074b00
+#define NGX_RIVET_CLIENT_EXPIRES "+"
+#else
+#define NGX_RIVET_CLIENT_EXPIRES ""
+#endif
 
 
 static size_t
@@ -138,17 +149,12 @@ ngx_rivet_call_failure(CURLcode code)
 
 
 static void
-ngx_rivet_call_done(CURL *easy, CURLcode code)
+ngx_rivet_call_end(ngx_rivet_call_t *call, CURLcode code)
 {
-    long              status = 0;
-    char             *data = NULL;
-    ngx_rivet_call_t *call;
-
-    (void) curl_easy_getinfo(easy, CURLINFO_PRIVATE, &data);
-    call = (ngx_rivet_call_t *) data;
+    long status = 0;
 
     if (code == CURLE_OK || call->too_large) {
-        (void) curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+        (void) curl_easy_getinfo(call->easy, CURLINFO_RESPONSE_CODE, &status);
     }
 
     call->status = (ngx_uint_t) status;
@@ -159,6 +165,33 @@ ngx_rivet_call_done(CURL *easy, CURLcode code)
     ngx_rivet_call_abort(call);
 
     call->handler(call);
+}
+
+
+static void
+ngx_rivet_call_done(CURL *easy, CURLcode code)
+{
+    char *call = NULL;
+
+    (void) curl_easy_getinfo(easy, CURLINFO_PRIVATE, &call);
+
+    ngx_rivet_call_end((ngx_rivet_call_t *) call, code);
+}
+
+
+/*
+ * A directory of authorities would be trusted beside "ca", and makes each
+ * connection parse the bundle anew. From 8.21, NULL stands for the system's.
+ */
+
+static const char *
+ngx_rivet_client_ca_path(ngx_rivet_client_t *client)
+{
+    return client->ca.len
+                   && curl_version_info(CURLVERSION_NOW)->version_num
+                          >= 0x081500
+               ? "/dev/null"
+               : NULL;
 }
 
 
@@ -176,17 +209,9 @@ ngx_rivet_client_handle(ngx_rivet_client_t *client)
         return NULL;
     }
 
-    /*
-     * QUICK_EXIT: else dropping a request waits for the resolver's thread.
-     * CAPATH: with one, each connection parses the CA bundle anew.
-     * CONNECTTIMEOUT: a silent address gets half of it, then the next is tried.
-     */
+    /* a silent address gets half of CONNECTTIMEOUT, then the next is tried */
 
-#if LIBCURL_VERSION_NUM >= 0x075700
-    (void) curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
-#endif
-
-    if (curl_easy_setopt(easy, CURLOPT_CAPATH, NULL)
+    if (curl_easy_setopt(easy, CURLOPT_CAPATH, ngx_rivet_client_ca_path(client))
         || curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
                             (long) client->connect_timeout)
         || curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L)
@@ -219,6 +244,7 @@ ngx_rivet_client_start(ngx_rivet_client_t *client, ngx_log_t *log)
         return NGX_ERROR;
     }
 
+    client->resolver.log = log;
     client->loop.done = ngx_rivet_call_done;
 
     if (ngx_rivet_loop_start(&client->loop, log) != NGX_OK) {
@@ -245,6 +271,7 @@ ngx_rivet_client_stop(ngx_rivet_client_t *client)
     client->spare = NULL;
 
     ngx_rivet_loop_stop(&client->loop);
+    ngx_rivet_resolver_stop(&client->resolver);
 }
 
 
@@ -271,11 +298,12 @@ ngx_rivet_call_header(ngx_rivet_call_t *call, const char *name,
 
 
 static ngx_int_t
-ngx_rivet_call_prepare(ngx_rivet_call_t *call)
+ngx_rivet_call_prepare(ngx_rivet_call_t *call, struct curl_slist *addresses)
 {
     static ngx_str_t none = ngx_string("");
 
     CURL *easy = call->easy;
+    long  left = ngx_rivet_after(call->sent + call->timeout, ngx_current_msec);
 
     if (call->payload.data == NULL) {
         (void) curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
@@ -292,7 +320,9 @@ ngx_rivet_call_prepare(ngx_rivet_call_t *call)
     if (curl_easy_setopt(easy, CURLOPT_URL, call->url)
         || curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method)
         || curl_easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers)
-        || curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long) call->timeout)
+        || curl_easy_setopt(easy, CURLOPT_RESOLVE, addresses)
+        || curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
+                            call->timeout ? ngx_max(left, 1L) : 0L)
         || curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->detail)
         || curl_easy_setopt(easy, CURLOPT_HEADERDATA, call)
         || curl_easy_setopt(easy, CURLOPT_WRITEDATA, call)
@@ -305,9 +335,117 @@ ngx_rivet_call_prepare(ngx_rivet_call_t *call)
 }
 
 
+/* Returns as ngx_rivet_resolve(). An IP address needs no "addresses". */
+
+static ngx_int_t
+ngx_rivet_call_resolve(ngx_rivet_call_t *call, struct curl_slist **addresses)
+{
+    static ngx_str_t localhost = ngx_string("localhost");
+
+    ngx_int_t rc;
+    ngx_str_t name, port, answer = ngx_string(""), *asked = &name;
+
+    port.data = (u_char *) ngx_strstr(call->url, "://") + 3;
+    port.len = strcspn((char *) port.data, "/?#");
+    name = ngx_rivet_text_cut(&port, ':');
+
+    if (name.data[0] == '['
+        || ngx_inet_addr(name.data, name.len) != INADDR_NONE) {
+        return NGX_OK;
+    }
+
+    if (port.len == 0) {
+        port = call->url[4] == ':' ? ngx_rivet_text_of("80")
+                                   : ngx_rivet_text_of("443");
+    }
+
+    /* RFC 6761, which the system's resolver may not know */
+
+    if (name.len > 10
+        && ngx_strncasecmp(name.data + name.len - 10, (u_char *) ".localhost",
+                           10)
+               == 0)
+    {
+        asked = &localhost;
+    }
+
+    rc = ngx_rivet_resolve(&call->client->resolver, asked, call->sent, &answer);
+
+    if (rc != NGX_OK) {
+        *ngx_snprintf((u_char *) call->detail, sizeof(call->detail) - 1,
+                      "looking up \"%V\"%s%V", &name, answer.len ? ": " : "",
+                      &answer) = '\0';
+        return rc;
+    }
+
+    *addresses = ngx_pcalloc(call->pool, sizeof(struct curl_slist));
+    if (*addresses == NULL) {
+        return NGX_ERROR;
+    }
+
+    answer = ngx_rivet_text_format(
+        call->pool, NGX_RIVET_CLIENT_EXPIRES "%V:%V:%V", &name, &port, &answer);
+
+    (*addresses)->data = (char *) answer.data;
+
+    return answer.data ? NGX_OK : NGX_ERROR;
+}
+
+
+/* Hands the call to libcurl, if the host's addresses are known. */
+
+static ngx_int_t
+ngx_rivet_call_begin(ngx_rivet_call_t *call)
+{
+    struct curl_slist *addresses = NULL;
+    ngx_int_t          rc = ngx_rivet_call_resolve(call, &addresses);
+
+    if (rc != NGX_OK) {
+        return rc;
+    }
+
+    call->detail[0] = '\0';
+    call->easy = ngx_rivet_client_handle(call->client);
+
+    if (call->easy == NULL || ngx_rivet_call_prepare(call, addresses) != NGX_OK
+        || curl_multi_add_handle(call->client->loop.multi, call->easy)
+               != CURLM_OK)
+    {
+        ngx_rivet_call_abort(call);
+        return NGX_ERROR;
+    }
+
+    return NGX_OK;
+}
+
+
+static void
+ngx_rivet_call_look_again(ngx_event_t *ev)
+{
+    ngx_rivet_call_t *call = ev->data;
+    ngx_int_t         rc = ngx_rivet_call_begin(call);
+    ngx_msec_t        waited = ngx_rivet_elapsed(call->sent);
+
+    if (rc == NGX_DECLINED) {
+        ngx_rivet_call_end(call, CURLE_COULDNT_RESOLVE_HOST);
+
+    } else if (rc == NGX_ERROR) {
+        ngx_rivet_call_end(call, CURLE_OUT_OF_MEMORY);
+
+    } else if (rc == NGX_AGAIN && call->timeout && waited >= call->timeout) {
+        ngx_rivet_call_end(call, CURLE_OPERATION_TIMEDOUT);
+
+    } else if (rc == NGX_AGAIN) {
+        ngx_add_timer(ev, ngx_min(1 + waited / 2, NGX_RIVET_CLIENT_LOOK_MAX));
+    }
+}
+
+
 ngx_int_t
 ngx_rivet_call_send(ngx_rivet_client_t *client, ngx_rivet_call_t *call)
 {
+    ngx_int_t rc;
+
     if (call->room) {
         (void) ngx_pfree(call->pool, call->body.data);
     }
@@ -320,23 +458,19 @@ ngx_rivet_call_send(ngx_rivet_client_t *client, ngx_rivet_call_t *call)
     call->date = 0;
     call->modified = 0;
     call->too_large = 0;
-    call->detail[0] = '\0';
-
     call->client = client;
+    call->sent = ngx_current_msec;
 
-    call->easy = ngx_rivet_client_handle(client);
-    if (call->easy == NULL) {
-        return NGX_ERROR;
+    rc = ngx_rivet_call_begin(call);
+
+    if (rc == NGX_AGAIN || rc == NGX_DECLINED) {
+        ngx_rivet_timer_init(&call->lookup, ngx_rivet_call_look_again, call,
+                             client->resolver.log);
+        ngx_add_timer(&call->lookup, 1);
+        return NGX_OK;
     }
 
-    if (ngx_rivet_call_prepare(call) != NGX_OK
-        || curl_multi_add_handle(client->loop.multi, call->easy) != CURLM_OK)
-    {
-        ngx_rivet_call_abort(call);
-        return NGX_ERROR;
-    }
-
-    return NGX_OK;
+    return rc;
 }
 
 
@@ -344,6 +478,8 @@ void
 ngx_rivet_call_abort(ngx_rivet_call_t *call)
 {
     ngx_rivet_client_t *client = call->client;
+
+    ngx_rivet_timer_stop(&call->lookup);
 
     if (call->easy == NULL) {
         return;

@@ -4,10 +4,12 @@
 #define NGX_RIVET_NET_CLIENT_H
 
 #include "store/net/loop.h"
+#include "store/net/resolver.h"
 
 
 typedef struct {
-    ngx_rivet_loop_t loop;
+    ngx_rivet_loop_t     loop;
+    ngx_rivet_resolver_t resolver;
 
     /* Set by the owner. */
     ngx_str_t  ca; /* with a NUL after it; empty for the system's */
@@ -25,7 +27,7 @@ struct ngx_rivet_call_s {
 
     ngx_pool_t        *pool;
     const char        *method;
-    u_char            *url;
+    u_char            *url; /* whose origin ngx_rivet_endpoint_parse() takes */
     struct curl_slist *headers;
     ngx_str_t          payload;  /* its data is NULL if there is none */
     size_t             limit;    /* of a 200's body; others are cut short */
@@ -49,6 +51,8 @@ struct ngx_rivet_call_s {
     ngx_rivet_client_t *client;
     CURL               *easy;
     size_t              room;
+    ngx_msec_t          sent;
+    ngx_event_t         lookup; /* set while it waits for addresses */
 };
 
 
