@@ -33,3 +33,17 @@ ngx_rivet_etag_copy(ngx_pool_t *pool, const ngx_str_t *text, ngx_str_t *etag)
 
     return etag->len > NGX_RIVET_ETAG_MAX ? NGX_DECLINED : NGX_OK;
 }
+
+
+ngx_str_t
+ngx_rivet_etag_bare(ngx_str_t etag)
+{
+    if (etag.len > 2 && etag.data[0] == '"' && etag.data[1] != '*'
+        && etag.data[etag.len - 1] == '"')
+    {
+        etag.data++;
+        etag.len -= 2;
+    }
+
+    return etag;
+}

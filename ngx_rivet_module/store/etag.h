@@ -14,4 +14,7 @@ ngx_flag_t ngx_rivet_etag_is_valid(const ngx_str_t *etag);
 ngx_int_t ngx_rivet_etag_copy(ngx_pool_t *pool, const ngx_str_t *text,
                               ngx_str_t *etag);
 
+/* Without its quotes, unless that would leave nothing or a "*". */
+ngx_str_t ngx_rivet_etag_bare(ngx_str_t etag);
+
 #endif

@@ -32,6 +32,7 @@ struct ngx_rivet_job_s {
     ngx_str_t   detail; /* goes with op.reason, but only to the log */
 
     unsigned probe : 1;
+    unsigned bare_etag : 1; /* If-Match goes without its quotes */
     unsigned in_flight : 1; /* a request is out that is not counted yet */
     unsigned collided : 1;  /* a CONFLICT that says nothing of the condition */
 };
@@ -53,8 +54,8 @@ typedef struct {
     ngx_rivet_store_stats_t stats;
     ngx_rivet_health_t      reads;
     ngx_rivet_health_t      writes;
-    ngx_atomic_t            honoured;   /* conditions were seen to hold */
-    ngx_atomic_t            ignored_at; /* when they were seen not to, or 0 */
+    ngx_atomic_t            verdict; /* the probe's, on write conditions */
+    ngx_atomic_t            probed;  /* when it was reached */
 } ngx_rivet_store_shared_t;
 
 struct ngx_rivet_store_s {

@@ -21,14 +21,15 @@ export async function sendToStore(server, target, options) {
   return collect(res);
 }
 
-/** Sends one signed, path-style request to an S3 server. */
+/** Sends one signed, path-style request to an S3 server. Names of headers are lower-case. */
 export function s3Request(server, method, path, { query = {}, headers, body = '' } = {}) {
   body = toBytes(body);
   const uri = path.split('/').map(encode).join('/');
   const search = Object.keys(query).sort().map((name) => `${name}=${encode(query[name])}`).join('&');
   const date = new Date().toISOString().replace(/[-:]|\.\d+/g, '');
   const scope = [date.slice(0, 8), server.region, 's3', 'aws4_request'];
-  const signed = { host: `127.0.0.1:${server.port}`, 'x-amz-content-sha256': sha256(body), 'x-amz-date': date };
+  const all = { ...headers, host: `127.0.0.1:${server.port}`, 'x-amz-content-sha256': sha256(body), 'x-amz-date': date };
+  const signed = Object.fromEntries(Object.keys(all).sort().map((name) => [name, all[name]]));
   const names = Object.keys(signed).join(';');
   const canonical = [
     method, uri, search, ...Object.entries(signed).map((pair) => pair.join(':')), '', names, sha256(body),
@@ -40,7 +41,7 @@ export function s3Request(server, method, path, { query = {}, headers, body = ''
   const authorization = `AWS4-HMAC-SHA256 Credential=${server.key}/${scope.join('/')}, `
     + `SignedHeaders=${names}, Signature=${signature}`;
   return sendToStore(server, search ? `${uri}?${search}` : uri, {
-    method, body, headers: { ...headers, ...signed, authorization },
+    method, body, headers: { ...signed, authorization },
   });
 }
 

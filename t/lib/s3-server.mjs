@@ -3,7 +3,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { s3Request } from './bucket.mjs';
 import { startProgram } from './processes.mjs';
-import { freePort, mustRun, provide, until } from './util.mjs';
+import { freePort, mustRun, provide, root, until } from './util.mjs';
 
 // Garage accepts keys of this shape only.
 const identity = { key: `GK${'12'.repeat(12)}`, secret: '5ec2e7'.repeat(10) + 'abcd', region: 'us-east-1' };
@@ -11,7 +11,7 @@ const bucket = 'rivet-test';
 
 const commands = {
   minio: async (dir, port) => ({
-    program: 'minio',
+    program: provide('minio'),
     args: ['server', '--quiet', '--address', `127.0.0.1:${port}`, '--certs-dir', `${dir}/certs`, `${dir}/data`],
     env: {
       MINIO_ROOT_USER: identity.key,
@@ -29,7 +29,7 @@ const commands = {
       ports.push(`-${part}.port=${await freePort()}`, `-${part}.port.grpc=${await freePort()}`);
     }
     return {
-      program: 'weed',
+      program: provide('weed'),
       args: [
         'server', `-dir=${dir}`, '-ip=127.0.0.1', '-ip.bind=127.0.0.1', '-master.telemetry=false',
         '-master.peers=none', '-master.volumeSizeLimitMB=64', '-volume.max=0', '-volume.preStopSeconds=0',
@@ -53,7 +53,18 @@ const commands = {
       s3_region = "${identity.region}"
       api_bind_addr = "127.0.0.1:${port}"
     `);
-    return { program: 'garage', args: ['server'], env: { GARAGE_CONFIG_FILE: `${dir}/garage.toml` }, prepare: prepareGarage };
+    return { program: provide('garage'), args: ['server'], env: { GARAGE_CONFIG_FILE: `${dir}/garage.toml` }, prepare: prepareGarage };
+  },
+
+  async ceph(dir, port) {
+    const program = `${root}/t/store/ceph`;
+    await mustRun(program, ['install']);
+    const { HOME, XDG_CACHE_HOME, RIVET_CEPH } = process.env;
+    return {
+      program,
+      args: ['serve', dir, port, await freePort(), identity.key, identity.secret].map(String),
+      env: { HOME, XDG_CACHE_HOME, RIVET_CEPH },
+    };
   },
 };
 
@@ -71,7 +82,7 @@ async function start(kind) {
   const dir = fs.mkdtempSync(path.join(os.tmpdir(), `rivet-${kind}-`));
   const port = await freePort();
   const { program, args, env, prepare } = await commands[kind](dir, port);
-  const child = startProgram(provide(program), args, { cwd: dir, log: `${dir}/log`, env: { HOME: dir, ...env } });
+  const child = startProgram(program, args, { cwd: dir, log: `${dir}/log`, env: { HOME: dir, ...env } });
   child.unref();
   process.on('exit', () => {
     child.kill('SIGKILL');

@@ -17,20 +17,32 @@ RUN = $(WITH_NODE) $(1) node t/lib/run.mjs
 INTEGRATION = $(filter-out t/unit/% t/fuzz/% $(addprefix %/,$(addsuffix .test.mjs, \
     allocations demo model)),$(TESTS))
 
-.PHONY: test test-tools test-stores test-engine test-package test-static \
+.PHONY: test test-tools test-stores test-seaweedfs test-ceph \
+    test-engine test-package test-static \
     test-dynamic test-sanitize test-container test-matrix test-hooks \
     model soak bench mutant
 
 # Test files run make too, and at the same time; what they share is built first.
-test-stores test-static test-dynamic test-sanitize: $(SAN)/product.a
+test-seaweedfs test-ceph test-static test-dynamic test-sanitize: $(SAN)/product.a
 test: $(if $(filter t/store/% %/allocations.test.mjs,$(TESTS)),$(SAN)/product.a)
 
 test: $(MODULE) test-tools $(if $(filter t/unit/%,$(TESTS)),$(UNITS)) \
         $(if $(filter t/fuzz/%,$(TESTS)),$(FUZZERS))
 	@$(RUN) $(TESTS)
 
-test-stores: $(MODULE) test-tools
-	@$(call RUN,RIVET_S3=seaweedfs) $(wildcard t/store/*.test.mjs t/broadcast/*.test.mjs)
+STORE_TESTS := $(wildcard t/store/*.test.mjs t/broadcast/*.test.mjs)
+
+test-stores:
+	@$(MAKE) test-seaweedfs
+	@$(MAKE) test-ceph
+
+test-seaweedfs: $(MODULE) test-tools
+	@$(call RUN,RIVET_S3=seaweedfs) $(STORE_TESTS)
+
+# Trixie's Ceph rejects a quoted If-Match, which the tests' own client sends.
+test-ceph: $(MODULE) test-tools
+	@$(call RUN,RIVET_S3=ceph RIVET_CEPH=sid) $(STORE_TESTS)
+	@$(call RUN,RIVET_S3=ceph RIVET_CEPH=trixie) t/store/{contract,demands}.test.mjs
 
 # A network with only loopback: the engine has a telemetry client built in,
 # and the package's site has fixed ports.

@@ -51,7 +51,7 @@ test('the manual names every parameter and variable that the store reads', () =>
   const read = (files) => files.map((file) => fs.readFileSync(`${root}/${file}`, 'utf8')).join('');
   const names = (text, pattern) => [...new Set(text.match(pattern))].sort();
   const manual = read(['docs/stores.md', 'docs/reference/store.md']);
-  const code = read(['directive', 's3/conf', 'credentials/source'].map((name) => `ngx_rivet_module/store/${name}.c`));
+  const code = read(['directive', 's3/conf', 'net/amazon', 'credentials/source'].map((name) => `ngx_rivet_module/store/${name}.c`));
   assert.deepEqual(names(manual, /AWS_\w+/g), names(code, /AWS_\w+/g));
   assert.deepEqual(names(manual, /(?<= \[)[a-z]+(?==|\][;\]])/g), names(code, /(?<=\{ ")\w+(?==?", ngx_rivet_(conf|store)_)/g));
 });

@@ -1,32 +1,43 @@
-// A store that ignores write conditions is found out before the first write.
+// A store whose write conditions do not hold is found out before the first write.
 
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { createLab, range, sleep } from '../lib/index.mjs';
+import { s3Request } from '../lib/bucket.mjs';
+import { createLab, range, s3Error, sleep } from '../lib/index.mjs';
 import { openStore } from './driver.mjs';
 
 const probe = { key: 'probes/conditions' };
 
-async function assertRefused(lab, store) {
+/** A proxy for a store that sees the conditions as `change` leaves them, or that answers as it does. */
+async function storeThat(lab, change) {
+  const proxy = await lab.proxy();
+  proxy.rule({ method: 'PUT' }, ({ url, headers, body }) => {
+    const changed = change({ 'if-match': headers['if-match'], 'if-none-match': headers['if-none-match'] });
+    if (changed.status) return changed;
+    return s3Request(lab.s3, 'PUT', url, { body, headers: Object.fromEntries(Object.entries(changed).filter(([, value]) => value)) });
+  });
+  return proxy;
+}
+
+const isQuoted = (conditions) => conditions['if-match']?.startsWith('"');
+
+async function assertRefused(lab, store, why = 'ignores write conditions') {
   await lab.bucket.put('actors/a', 'kept');
   const writes = [store.put('actors/a', 'x'), store.put('actors/b', 'x', { create: 1 }), store.delete('actors/a')];
   for (const { result, reason } of await Promise.all(writes)) {
     assert.equal(result, 'DENIED');
-    assert.match(reason, /ignores write conditions/);
+    assert.match(reason, new RegExp(why));
   }
   assert.equal((await store.get('actors/a')).text, 'kept');
   assert.deepEqual(await lab.bucket.keys(), ['actors/a', probe.key]);
-  assert.equal(store.logged(/ignores write conditions.*readonly/).length, 1);
+  assert.equal(store.logged(new RegExp(`${why}.*readonly`)).length, 1);
 }
 
 describe('write conditions', { concurrency: 4 }, () => {
   for (const header of ['if-none-match', 'if-match']) {
     test(`a store that ignores ${header} is read and never written`, async (t) => {
       const lab = await createLab(t);
-      const proxy = await lab.proxy();
-      proxy.rule({}, ({ headers }, forward) => forward({
-        headers: Object.fromEntries(Object.entries(headers).filter(([name]) => name !== header)),
-      }));
+      const proxy = await storeThat(lab, (conditions) => ({ ...conditions, [header]: undefined }));
       const store = await openStore(lab, { via: proxy, processes: 2 });
       await assertRefused(lab, store);
 
@@ -36,6 +47,58 @@ describe('write conditions', { concurrency: 4 }, () => {
       assert.equal(proxy.count(), 0);
     });
   }
+
+  test('a store that rejects a quoted If-Match gets it bare, from every process', async (t) => {
+    const lab = await createLab(t);
+    const via = await storeThat(lab, (conditions) => (isQuoted(conditions) ? s3Error(412) : conditions));
+    const store = await openStore(lab, { via, processes: 2 });
+    let { etag } = await store.put('actors/a', 'first');
+    for (const i of range(8)) {
+      if (i === 4) await store.gateway.reload();
+      const written = await store.put('actors/a', `${i}`, { ifMatch: etag });
+      assert.equal(written.result, 'OK');
+      for (const ifMatch of [etag, '""', '"*"']) {
+        assert.equal((await store.put('actors/a', 'stale', { ifMatch })).result, 'CONFLICT', ifMatch);
+      }
+      ({ etag } = written);
+    }
+    assert.deepEqual(store.logged(/rivet store/), []);
+  });
+
+  test('a store that rejects every If-Match is refused by name', async (t) => {
+    const lab = await createLab(t);
+    const via = await storeThat(lab, (conditions) => (conditions['if-match'] ? s3Error(412) : conditions));
+    await assertRefused(lab, await openStore(lab, { via }), 'rejects a correct If-Match');
+  });
+
+  test('a store that rejects a quoted If-Match and ignores a bare one is refused', async (t) => {
+    const lab = await createLab(t);
+    const via = await storeThat(lab, (conditions) => (isQuoted(conditions) ? s3Error(412) : { ...conditions, 'if-match': undefined }));
+    await assertRefused(lab, await openStore(lab, { via }));
+  });
+
+  test("an ETag that another gateway's check changes, as under SSE-KMS, is no verdict", async (t) => {
+    const lab = await createLab(t);
+    const proxy = await lab.proxy();
+    let rewrites = 0;
+    proxy.rule({ ...probe, method: 'GET', times: 3 }, async (seen, forward) => {
+      const reply = await forward();
+      await lab.bucket.put(probe.key, `${++rewrites}`);
+      return reply;
+    });
+    assert.equal((await (await openStore(lab, { via: proxy })).put('actors/a', 'x')).result, 'OK');
+    assert.equal(rewrites, 3);
+  });
+
+  test('a store that allows a key one write a second passes, and nothing is logged', async (t) => {
+    const lab = await createLab(t);
+    const proxy = await lab.proxy();
+    const tooSoon = ({ time }) => proxy.find({ ...probe, method: 'PUT' }).some((seen) => seen.status === 200 && time - seen.time < 1000);
+    proxy.rule({ ...probe, method: 'PUT', when: tooSoon }, { status: 429 });
+    const store = await openStore(lab, { via: proxy });
+    assert.equal((await store.put('actors/a', 'x')).result, 'OK');
+    assert.deepEqual(store.logged(/rivet store/), []);
+  });
 
   test('writes of the check that go through are not logged as a recovery', async (t) => {
     const lab = await createLab(t);
@@ -70,14 +133,17 @@ describe('write conditions', { concurrency: 4 }, () => {
     await store.put('actors/a', 'x');
     await store.gateway.reload();
     for (const i of range(8)) await store.put('actors/a', `${i}`);
-    assert.deepEqual(proxy.find(probe).map(({ status }) => status), [200, 412, 412]);
+    assert.deepEqual(
+      proxy.find(probe).map(({ method, status }) => `${method} ${status}`),
+      ['PUT 200', 'PUT 412', 'PUT 412', 'GET 200', 'PUT 200'],
+    );
   });
 
   test('a fault during the check is no verdict, either way', async (t) => {
     const lab = await createLab(t);
     const proxy = await lab.proxy();
     const store = await openStore(lab, { via: proxy });
-    for (const [status, result] of [[500, 'FAILED'], [409, 'THROTTLED'], [403, 'DENIED'], [501, 'DENIED']]) {
+    for (const [status, result] of [[500, 'FAILED'], [409, 'THROTTLED'], [503, 'THROTTLED'], [403, 'DENIED'], [501, 'DENIED']]) {
       const rule = proxy.rule(probe, { status });
       const outcome = await store.put('actors/a', 'x', { create: 1 });
       assert.equal(outcome.result, result);
@@ -85,6 +151,7 @@ describe('write conditions', { concurrency: 4 }, () => {
       rule.release();
     }
     assert.equal(proxy.count({ key: 'actors/a' }), 0);
+    assert.match(store.gateway.log, /fails for writes: the store answered (409|503)/);
 
     proxy.rule({ ...probe, times: 1 }, async (seen, forward) => {
       const reply = await forward();

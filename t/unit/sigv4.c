@@ -13,16 +13,17 @@ sign_example(ngx_rivet_signer_t *signer, const char *secret, time_t time,
              ngx_pool_t *pool)
 {
     ngx_rivet_sigv4_t request = { .method = "GET",
-                                  .host = ngx_string(
-                                      "examplebucket.s3.amazonaws.com"),
                                   .path = ngx_string("/"),
                                   .query = ngx_string("max-keys=2&prefix=J"),
                                   .time = time };
 
+    ngx_rivet_sigv4_header(&request, "host",
+                           *STR("examplebucket.s3.amazonaws.com"));
+
     CHECK(!ngx_rivet_keys_set(&keys, *STR("ID"), *STR(secret), *STR("")));
     CHECK_INT(ngx_rivet_sigv4_sign(signer, &keys, &request, pool), NGX_OK);
 
-    return request.authorization;
+    return request.headers[request.nheaders - 1].value;
 }
 
 
@@ -57,7 +58,6 @@ TEST(a_body_and_a_session_token_are_signed_or_memory_runs_out)
     ngx_uint_t         n = 0;
     ngx_rivet_signer_t signer = { .region = ngx_string("eu-west-1") };
     ngx_rivet_sigv4_t  request = { .method = "PUT",
-                                   .host = ngx_string("127.0.0.1:9000"),
                                    .path = ngx_string("/b/a%20b"),
                                    .payload = ngx_string("body"),
                                    .time = 1709251199 };
@@ -66,14 +66,20 @@ TEST(a_body_and_a_session_token_are_signed_or_memory_runs_out)
                               *STR("to/ken=")));
 
     do {
+        request.nheaders = 0;
+        ngx_rivet_sigv4_header(&request, "content-type",
+                               (ngx_str_t) ngx_null_string);
+        ngx_rivet_sigv4_header(&request, "host",
+                               (ngx_str_t) ngx_string("127.0.0.1:9000"));
+
         fail_allocation(++n);
         rc = ngx_rivet_sigv4_sign(&signer, &keys, &request, pool);
         CHECK_INT(rc, allocation_failed() ? NGX_ERROR : NGX_OK);
     } while (rc != NGX_OK);
 
-    CHECK_STR(request.date, "20240229T235959Z");
+    CHECK_STR(request.headers[2].value, "20240229T235959Z");
     CHECK_STR(
-        request.authorization,
+        request.headers[4].value,
         "AWS4-HMAC-SHA256 Credential=ID/20240229/eu-west-1/s3/"
         "aws4_request, SignedHeaders=host;x-amz-content-sha256;"
         "x-amz-date;x-amz-security-token, Signature="

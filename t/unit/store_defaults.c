@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "store/s3/s3.h"
 #include "store/credentials/source.h"
+#include "store/net/amazon.h"
 #include "unit.h"
 
 
@@ -81,6 +82,77 @@ TEST(a_bucket_is_a_host_name_at_amazon_unless_tls_would_fail)
                  "https://b.s3.cn-north-1.amazonaws.com.cn", "");
     check_bucket(CONF("AWS_ENDPOINT_URL=HTTPS://LocalHost:443/s3/"), "b",
                  "https://localhost", "/s3/b");
+}
+
+
+#define AT(host) CONF("AWS_ENDPOINT_URL=https://" host)
+
+#define CHECK_VIRTUAL(host) check_bucket(AT(host), "b", "https://b." host, "")
+#define CHECK_PATH(host)    check_bucket(AT(host), "b", "https://" host, "/b")
+
+
+TEST(so_it_is_at_an_endpoint_that_names_amazons_s3_and_at_no_other)
+{
+    CHECK_VIRTUAL("s3.amazonaws.com");
+    CHECK_VIRTUAL("s3.eu-west-1.amazonaws.com");
+    CHECK_VIRTUAL("s3-eu-west-1.amazonaws.com");
+    CHECK_VIRTUAL("s3-fips.dualstack.us-east-2.amazonaws.com");
+    CHECK_VIRTUAL("s3-accelerate.dualstack.amazonaws.com");
+    CHECK_VIRTUAL("s3.cn-north-1.amazonaws.com.cn");
+
+    CHECK_PATH("s3");
+    CHECK_PATH("s3.test");
+    CHECK_PATH("s3.amazonaws.com.test");
+    CHECK_PATH("s3.notamazonaws.com");
+    CHECK_PATH("s3-1234.us-east-1.elb.amazonaws.com");
+    CHECK_PATH("ec2-192-0-2-1.compute-1.amazonaws.com");
+
+    check_bucket(AT("s3.amazonaws.com"), "a.b", "https://s3.amazonaws.com",
+                 "/a.b");
+}
+
+
+#define FIPS "AWS_USE_FIPS_ENDPOINT=true"
+#define DUAL "AWS_USE_DUALSTACK_ENDPOINT=True"
+
+
+TEST(the_variables_for_fips_and_ipv6_choose_amazons_names)
+{
+    check_bucket(CONF(FIPS), "b", "https://b.s3-fips.us-east-1.amazonaws.com",
+                 "");
+    check_bucket(CONF(FIPS, DUAL), "b",
+                 "https://b.s3-fips.dualstack.us-east-1.amazonaws.com", "");
+    check_bucket(
+        CONF(DUAL, "AWS_USE_FIPS_ENDPOINT=false", "AWS_REGION=cn-north-1"), "b",
+        "https://b.s3.dualstack.cn-north-1.amazonaws.com.cn", "");
+    check_bucket(CONF(FIPS, DUAL, "AWS_ENDPOINT_URL=http://localhost"), "b",
+                 "http://localhost", "/b");
+
+    CHECK_STR(choose(CONF(FIPS), "web_identity").url,
+              "https://sts-fips.eu-west-1.amazonaws.com");
+    CHECK_STR(choose(CONF(FIPS, DUAL), "web_identity").url,
+              "https://sts-fips.eu-west-1.api.aws");
+    CHECK_STR(ngx_rivet_amazon_url(CONF(FIPS), "sts", STR("us-gov-west-1")),
+              "https://sts.us-gov-west-1.amazonaws.com");
+    CHECK_STR(ngx_rivet_amazon_url(CONF(DUAL), "sts", STR("cn-north-1")),
+              "https://sts.cn-north-1.api.amazonwebservices.com.cn");
+}
+
+
+static ngx_int_t
+configure(ngx_conf_t *cf, const char *place)
+{
+    return ngx_rivet_s3_configure(
+        cf, &(ngx_rivet_store_t){ 0 }, STR(place),
+        &(ngx_rivet_s3_conf_t){ .credentials = ngx_string("env") });
+}
+
+
+TEST(fips_is_never_dropped_in_silence)
+{
+    CHECK_INT(configure(CONF(FIPS), "a-b"), NGX_OK);
+    CHECK_INT(configure(CONF(FIPS), "a.b"), NGX_ERROR);
+    CHECK_INT(configure(CONF("AWS_USE_FIPS_ENDPOINT=1"), "b"), NGX_ERROR);
 }
 
 

@@ -1,5 +1,6 @@
 #include "store/credentials/source.h"
 #include "core/text.h"
+#include "store/net/amazon.h"
 #include "store/net/endpoint.h"
 #include "store/net/environment.h"
 
@@ -9,7 +10,7 @@ typedef struct {
     ngx_rivet_source_t *source;
     ngx_str_t          *region;
     ngx_rivet_keys_t   *keys;
-    ngx_flag_t          failed; /* memory ran out */
+    ngx_flag_t          failed;
 } ngx_rivet_choice_t;
 
 
@@ -102,8 +103,7 @@ ngx_rivet_source_web_identity(ngx_rivet_choice_t *choice)
 
     if (url.len == 0) {
         url = ngx_rivet_source_keep(
-            choice,
-            ngx_rivet_endpoint_of_aws(choice->cf->pool, "sts", choice->region));
+            choice, ngx_rivet_amazon_url(choice->cf, "sts", choice->region));
     }
 
     (void) ngx_rivet_source_url(choice, url, &endpoint);

@@ -90,18 +90,6 @@ ngx_rivet_endpoint_parse(ngx_rivet_endpoint_t *endpoint, const ngx_str_t *url,
 }
 
 
-ngx_str_t
-ngx_rivet_endpoint_of_aws(ngx_pool_t *pool, const char *service,
-                          const ngx_str_t *region)
-{
-    ngx_str_t rest;
-
-    return ngx_rivet_text_format(
-        pool, "https://%s.%V.amazonaws.com%s", service, region,
-        ngx_rivet_text_after(region, "cn-", &rest) ? ".cn" : "");
-}
-
-
 ngx_flag_t
 ngx_rivet_endpoint_may_give_keys(ngx_rivet_endpoint_t *endpoint)
 {

@@ -24,10 +24,6 @@ typedef struct {
 ngx_int_t ngx_rivet_endpoint_parse(ngx_rivet_endpoint_t *endpoint,
                                    const ngx_str_t *url, ngx_pool_t *pool);
 
-/* Amazon's own URL for a service. */
-ngx_str_t ngx_rivet_endpoint_of_aws(ngx_pool_t *pool, const char *service,
-                                    const ngx_str_t *region);
-
 /* For a query or a form. Writes up to three bytes for each; returns the end. */
 #define ngx_rivet_endpoint_escape(p, text)                                     \
     (u_char *) ngx_escape_uri(p, (text)->data, (text)->len,                    \

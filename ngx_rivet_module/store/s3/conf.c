@@ -1,6 +1,7 @@
 /* Works out where the bucket is, from parameters, variables and defaults. */
 
 #include "core/text.h"
+#include "store/net/amazon.h"
 #include "store/net/endpoint.h"
 #include "store/net/environment.h"
 #include "store/probe.h"
@@ -95,7 +96,7 @@ ngx_rivet_s3_endpoint(ngx_conf_t *cf, ngx_rivet_s3_conf_t *conf,
     ngx_str_t url = conf->endpoint;
 
     if (url.len == 0) {
-        url = ngx_rivet_endpoint_of_aws(cf->pool, "s3", &conf->region);
+        url = ngx_rivet_amazon_url(cf, "s3", &conf->region);
     }
 
     rc = url.data ? ngx_rivet_endpoint_parse(endpoint, &url, cf->pool)
@@ -114,19 +115,40 @@ ngx_rivet_s3_endpoint(ngx_conf_t *cf, ngx_rivet_s3_conf_t *conf,
 }
 
 
-/* 1 for the bucket in the host name, 0 for it in the path, or NGX_ERROR. */
+/* These return 1 for the bucket in the host name, 0 for the path. */
+
+static ngx_int_t
+ngx_rivet_s3_usual_addressing(ngx_conf_t *cf, ngx_str_t *bucket,
+                              ngx_str_t *host)
+{
+    if (!ngx_rivet_amazon_is_s3(host)) {
+        return 0;
+    }
+
+    /* Amazon's certificates cover one label */
+
+    if (strspn((char *) bucket->data, NGX_RIVET_S3_LABEL) == bucket->len) {
+        return 1;
+    }
+
+    if (ngx_rivet_text_begins_nocase(host, "s3-fips.")) {
+        ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                           "invalid bucket \"%V\" for a FIPS endpoint, "
+                           "expected only a-z 0-9 -",
+                           bucket);
+        return NGX_ERROR;
+    }
+
+    return 0;
+}
+
 
 static ngx_int_t
 ngx_rivet_s3_is_virtual(ngx_conf_t *cf, ngx_rivet_s3_conf_t *conf,
                         ngx_str_t *bucket, ngx_str_t *host)
 {
     if (conf->addressing.len == 0) {
-
-        /* Amazon's certificates cover one label */
-
-        return conf->endpoint.len == 0
-               && strspn((char *) bucket->data, NGX_RIVET_S3_LABEL)
-                      == bucket->len;
+        return ngx_rivet_s3_usual_addressing(cf, bucket, host);
     }
 
     if (ngx_rivet_text_is(&conf->addressing, "path")) {

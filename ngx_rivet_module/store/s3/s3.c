@@ -5,6 +5,8 @@
 #include "store/net/fault.h"
 #include "store/s3/listing.h"
 
+#include <ngx_md5.h>
+
 
 #define NGX_RIVET_S3_ATTEMPTS  3
 #define NGX_RIVET_S3_PAUSE     20 /* ms, growing with each attempt */
@@ -17,9 +19,11 @@ typedef struct {
     ngx_rivet_s3_t       *s3;
     ngx_rivet_s3_queue_t *queue;
     ngx_rivet_call_t      call;
-    ngx_str_t             key;   /* with the store's prefix */
-    ngx_str_t             page;  /* the token of the page to ask for */
-    ngx_str_t             token; /* the session token that was sent */
+    ngx_str_t             key;    /* with the store's prefix */
+    ngx_str_t             page;   /* the token of the page to ask for */
+    ngx_str_t             token;  /* the session token that was sent */
+    ngx_str_t             length; /* of a PUT's body */
+    ngx_str_t             md5;    /* of the same, in base64 */
     ngx_uint_t            failures;
 } ngx_rivet_s3_request_t;
 
@@ -95,42 +99,73 @@ ngx_rivet_s3_address(ngx_rivet_s3_request_t *request, ngx_rivet_sigv4_t *sigv4)
 }
 
 
-static ngx_int_t
-ngx_rivet_s3_headers(ngx_rivet_s3_request_t *request, ngx_rivet_sigv4_t *sigv4)
-{
-    static ngx_str_t none, any = ngx_string("*");
-    static ngx_str_t type = ngx_string("application/octet-stream");
+/* A bucket with Object Lock takes no write without a checksum. */
 
-    ngx_uint_t      i;
+static ngx_int_t
+ngx_rivet_s3_describe_body(ngx_rivet_s3_request_t *request)
+{
+    u_char          digest[16], base64[ngx_base64_encoded_length(16)];
+    ngx_md5_t       md5;
+    ngx_str_t       text = { 0, base64 };
     ngx_rivet_op_t *op = &request->job->op;
 
-    struct {
-        const char *name;
-        ngx_str_t  *value;
-    } headers[] = {
-        { "Host", &sigv4->host },
-        { "Authorization", &sigv4->authorization },
-        { "x-amz-date", &sigv4->date },
-        { "x-amz-content-sha256", &sigv4->payload_hash },
-        { "x-amz-security-token", &request->token },
-        { "If-Match", &op->if_match },
-        { "If-None-Match", op->create ? &any : &none },
-        { "Content-Type", op->method == NGX_RIVET_PUT ? &type : &none },
-    };
+    ngx_md5_init(&md5);
+    ngx_md5_update(&md5, op->body.data, op->body.len);
+    ngx_md5_final(digest, &md5);
 
-    request->call.headers = NULL;
+    ngx_encode_base64(&text, &(ngx_str_t){ sizeof(digest), digest });
 
-    for (i = 0; i < sizeof(headers) / sizeof(headers[0]); i++) {
-        if (headers[i].value->len
-            && ngx_rivet_call_header(&request->call, headers[i].name,
-                                     headers[i].value)
-                   != NGX_OK)
+    request->call.payload = op->body;
+    request->md5 = ngx_rivet_text_copy(op->pool, &text);
+    request->length = ngx_rivet_text_format(op->pool, "%uz", op->body.len);
+
+    return request->md5.data && request->length.data ? NGX_OK : NGX_ERROR;
+}
+
+
+static ngx_int_t
+ngx_rivet_s3_headers(ngx_rivet_s3_request_t *request, ngx_rivet_sigv4_t *sigv4,
+                     ngx_rivet_keys_t *keys)
+{
+    static ngx_str_t none = ngx_string(""), any = ngx_string("*");
+    static ngx_str_t type = ngx_string("application/octet-stream");
+
+    ngx_keyval_t     *header;
+    ngx_rivet_op_t   *op = &request->job->op;
+    ngx_rivet_call_t *call = &request->call;
+
+    ngx_rivet_sigv4_header(sigv4, "content-length", request->length);
+    ngx_rivet_sigv4_header(sigv4, "content-md5", request->md5);
+    ngx_rivet_sigv4_header(sigv4, "content-type",
+                           op->method == NGX_RIVET_PUT ? type : none);
+    ngx_rivet_sigv4_header(sigv4, "host", request->s3->host);
+    ngx_rivet_sigv4_header(sigv4, "if-match",
+                           request->job->bare_etag
+                               ? ngx_rivet_etag_bare(op->if_match)
+                               : op->if_match);
+    ngx_rivet_sigv4_header(sigv4, "if-none-match", op->create ? any : none);
+
+    if (ngx_rivet_sigv4_sign(&request->s3->signer, keys, sigv4, op->pool)
+        != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    call->headers = NULL;
+
+    for (header = sigv4->headers; header < sigv4->headers + sigv4->nheaders;
+         header++)
+    {
+        if (ngx_rivet_call_header(call, (char *) header->key.data,
+                                  &header->value)
+            != NGX_OK)
         {
             return NGX_ERROR;
         }
     }
 
-    return NGX_OK;
+    /* this leaves User-Agent, which proxies may change, alone unsigned */
+
+    return ngx_rivet_call_header(call, "accept", &none);
 }
 
 
@@ -141,7 +176,6 @@ ngx_rivet_s3_send(ngx_rivet_s3_request_t *request, ngx_rivet_keys_t *keys)
     ngx_pool_t       *pool = request->call.pool;
     ngx_rivet_s3_t   *s3 = request->s3;
     ngx_rivet_sigv4_t sigv4 = { .method = request->call.method,
-                                .host = s3->host,
                                 .payload = request->call.payload,
                                 .time = ngx_time() };
 
@@ -149,8 +183,7 @@ ngx_rivet_s3_send(ngx_rivet_s3_request_t *request, ngx_rivet_keys_t *keys)
 
     if (request->token.data == NULL
         || ngx_rivet_s3_address(request, &sigv4) != NGX_OK
-        || ngx_rivet_sigv4_sign(&s3->signer, keys, &sigv4, pool) != NGX_OK
-        || ngx_rivet_s3_headers(request, &sigv4) != NGX_OK)
+        || ngx_rivet_s3_headers(request, &sigv4, keys) != NGX_OK)
     {
         return NGX_ERROR;
     }
@@ -188,11 +221,12 @@ ngx_rivet_s3_attempt(ngx_rivet_job_t *job)
 static ngx_rivet_store_result_e
 ngx_rivet_s3_read_fault(ngx_rivet_s3_request_t *request)
 {
-    const char       *advice;
-    ngx_rivet_job_t  *job = request->job;
-    ngx_rivet_call_t *call = &request->call;
-    ngx_rivet_fault_t fault = { .status = call->status,
-                                .region = call->region };
+    const char              *advice;
+    ngx_rivet_store_result_e result;
+    ngx_rivet_job_t         *job = request->job;
+    ngx_rivet_call_t        *call = &request->call;
+    ngx_rivet_fault_t        fault = { .status = call->status,
+                                       .region = call->region };
 
     u_char *secrets[] = { request->token.data,
                           request->s3->signer.secret + sizeof("AWS4") - 1,
@@ -213,8 +247,6 @@ ngx_rivet_s3_read_fault(ngx_rivet_s3_request_t *request)
 
     advice = ngx_rivet_fault_advice(&fault);
 
-    job->collided = fault.status == 409;
-
     job->op.reason = ngx_rivet_text_format(
         call->pool, "the store answered %ui%s%V", fault.status,
         fault.code.len ? " " : "", &fault.code);
@@ -224,7 +256,15 @@ ngx_rivet_s3_read_fault(ngx_rivet_s3_request_t *request)
         fault.region.len ? ", in region " : "", &fault.region,
         advice ? "; " : "", advice ? advice : "");
 
-    return ngx_rivet_fault_result(&fault, &job->op);
+    result = ngx_rivet_fault_result(&fault, &job->op);
+
+    job->collided = fault.status == 409 || result == NGX_RIVET_STORE_THROTTLED;
+
+    /* where writers are bound to meet, that says nothing against the store */
+
+    return job->collided && job->probe && ngx_rivet_job_writes(job)
+               ? NGX_RIVET_STORE_CONFLICT
+               : result;
 }
 
 
@@ -407,7 +447,6 @@ ngx_rivet_s3_run(ngx_rivet_job_t *job)
 
     request->job = job;
     request->s3 = s3;
-    request->queue = ngx_rivet_s3_queue_find(&s3->queues, job);
 
     request->call.pool = op->pool;
     request->call.method = methods[op->method];
@@ -417,9 +456,14 @@ ngx_rivet_s3_run(ngx_rivet_job_t *job)
     request->call.limit =
         op->method == NGX_RIVET_GET ? op->limit : NGX_RIVET_S3_PAGE_MAX;
 
-    if (op->method == NGX_RIVET_PUT) {
-        request->call.payload = op->body;
+    if (op->method == NGX_RIVET_PUT
+        && ngx_rivet_s3_describe_body(request) != NGX_OK)
+    {
+        ngx_rivet_job_no_memory(job);
+        return;
     }
+
+    request->queue = ngx_rivet_s3_queue_find(&s3->queues, job);
 
     ngx_rivet_s3_queue_enter(&s3->queues, request->queue, job,
                              ngx_rivet_s3_attempt);

@@ -72,66 +72,80 @@ ngx_rivet_sigv4_derive(ngx_rivet_signer_t *signer, u_char *secret, u_char *date)
 }
 
 
-static const char *
-ngx_rivet_sigv4_headers(ngx_rivet_keys_t *keys)
+void
+ngx_rivet_sigv4_header(ngx_rivet_sigv4_t *request, const char *name,
+                       ngx_str_t value)
 {
-    return keys->token[0]
-               ? "host;x-amz-content-sha256;x-amz-date;x-amz-security-token"
-               : "host;x-amz-content-sha256;x-amz-date";
-}
-
-
-static ngx_int_t
-ngx_rivet_sigv4_hash_request(u_char *digest, ngx_rivet_keys_t *keys,
-                             ngx_rivet_sigv4_t *request)
-{
-    const char *headers = ngx_rivet_sigv4_headers(keys);
-    ngx_str_t   line = ngx_string("\nx-amz-security-token:");
-
-    ngx_str_t parts[] = { { ngx_strlen(request->method),
-                            (u_char *) request->method },
-                          ngx_string("\n"),
-                          request->path,
-                          ngx_string("\n"),
-                          request->query,
-                          ngx_string("\nhost:"),
-                          request->host,
-                          ngx_string("\nx-amz-content-sha256:"),
-                          request->payload_hash,
-                          ngx_string("\nx-amz-date:"),
-                          request->date,
-                          { keys->token[0] ? line.len : 0, line.data },
-                          { ngx_strlen(keys->token), keys->token },
-                          ngx_string("\n\n"),
-                          { ngx_strlen(headers), (u_char *) headers },
-                          ngx_string("\n"),
-                          request->payload_hash };
-
-    return ngx_rivet_digest(digest, parts, sizeof(parts) / sizeof(parts[0]));
-}
-
-
-static ngx_int_t
-ngx_rivet_sigv4_describe(ngx_rivet_sigv4_t *request, ngx_pool_t *pool)
-{
-    u_char   digest[NGX_RIVET_DIGEST_LEN];
-    ngx_tm_t tm;
-
-    if (ngx_rivet_digest(digest, &request->payload, 1) != NGX_OK) {
-        return NGX_ERROR;
+    if (value.len) {
+        request->headers[request->nheaders++] =
+            (ngx_keyval_t){ ngx_rivet_text_of(name), value };
     }
+}
+
+
+/* Returns the value of x-amz-date, whose data is NULL if memory ran out. */
+
+static ngx_str_t
+ngx_rivet_sigv4_describe(ngx_rivet_sigv4_t *request, ngx_rivet_keys_t *keys,
+                         ngx_str_t *hash, ngx_pool_t *pool)
+{
+    ngx_tm_t  tm;
+    ngx_str_t date;
 
     ngx_gmtime(request->time, &tm);
 
-    request->date = ngx_rivet_text_format(
-        pool, "%4d%02d%02dT%02d%02d%02dZ", tm.ngx_tm_year, tm.ngx_tm_mon,
-        tm.ngx_tm_mday, tm.ngx_tm_hour, tm.ngx_tm_min, tm.ngx_tm_sec);
+    date = ngx_rivet_text_format(pool, "%4d%02d%02dT%02d%02d%02dZ",
+                                 tm.ngx_tm_year, tm.ngx_tm_mon, tm.ngx_tm_mday,
+                                 tm.ngx_tm_hour, tm.ngx_tm_min, tm.ngx_tm_sec);
 
-    request->payload_hash =
-        ngx_rivet_text_format(pool, "%*xs", sizeof(digest), digest);
+    ngx_rivet_sigv4_header(request, "x-amz-content-sha256", *hash);
+    ngx_rivet_sigv4_header(request, "x-amz-date", date);
+    ngx_rivet_sigv4_header(request, "x-amz-security-token",
+                           ngx_rivet_text_of(keys->token));
 
-    return request->date.data && request->payload_hash.data ? NGX_OK
-                                                            : NGX_ERROR;
+    return date;
+}
+
+
+/* Writes the headers' names to "names", and hashes the canonical request. */
+
+static ngx_int_t
+ngx_rivet_sigv4_hash_request(u_char *digest, ngx_rivet_sigv4_t *request,
+                             ngx_str_t *hash, ngx_str_t *names)
+{
+    static const ngx_str_t end = ngx_string("\n"), colon = ngx_string(":");
+
+    u_char       *p = names->data;
+    ngx_uint_t    i, n = 6;
+    ngx_keyval_t *header = request->headers;
+
+    ngx_str_t parts[10 + 4 * NGX_RIVET_SIGV4_HEADERS] = {
+        ngx_rivet_text_of(request->method),
+        end,
+        request->path,
+        end,
+        request->query,
+        end
+    };
+
+    for (i = 0; i < request->nheaders; i++) {
+        parts[n++] = header[i].key;
+        parts[n++] = colon;
+        parts[n++] = header[i].value;
+        parts[n++] = end;
+
+        p = ngx_slprintf(p, names->data + names->len, i ? ";%V" : "%V",
+                         &header[i].key);
+    }
+
+    names->len = p - names->data;
+
+    parts[n++] = end;
+    parts[n++] = *names;
+    parts[n++] = end;
+    parts[n++] = *hash;
+
+    return ngx_rivet_digest(digest, parts, n);
 }
 
 
@@ -139,13 +153,20 @@ ngx_int_t
 ngx_rivet_sigv4_sign(ngx_rivet_signer_t *signer, ngx_rivet_keys_t *keys,
                      ngx_rivet_sigv4_t *request, ngx_pool_t *pool)
 {
-    u_char    digest[NGX_RIVET_DIGEST_LEN];
-    ngx_str_t scope, text;
+    u_char    digest[NGX_RIVET_DIGEST_LEN], buf[24 * NGX_RIVET_SIGV4_HEADERS];
+    ngx_str_t hash, date, scope, text, names = { sizeof(buf), buf };
 
-    if (ngx_rivet_sigv4_describe(request, pool) != NGX_OK
-        || ngx_rivet_sigv4_derive(signer, keys->secret, request->date.data)
-               != NGX_OK
-        || ngx_rivet_sigv4_hash_request(digest, keys, request) != NGX_OK)
+    if (ngx_rivet_digest(digest, &request->payload, 1) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    hash = ngx_rivet_text_format(pool, "%*xs", sizeof(digest), digest);
+    date = ngx_rivet_sigv4_describe(request, keys, &hash, pool);
+
+    if (hash.data == NULL || date.data == NULL
+        || ngx_rivet_sigv4_derive(signer, keys->secret, date.data) != NGX_OK
+        || ngx_rivet_sigv4_hash_request(digest, request, &hash, &names)
+               != NGX_OK)
     {
         return NGX_ERROR;
     }
@@ -157,9 +178,8 @@ ngx_rivet_sigv4_sign(ngx_rivet_signer_t *signer, ngx_rivet_keys_t *keys,
         return NGX_ERROR;
     }
 
-    text =
-        ngx_rivet_text_format(pool, "AWS4-HMAC-SHA256\n%V\n%V\n%*xs",
-                              &request->date, &scope, sizeof(digest), digest);
+    text = ngx_rivet_text_format(pool, "AWS4-HMAC-SHA256\n%V\n%V\n%*xs", &date,
+                                 &scope, sizeof(digest), digest);
 
     if (text.data == NULL
         || ngx_rivet_sigv4_hmac(digest, signer->key, sizeof(signer->key), &text)
@@ -168,11 +188,12 @@ ngx_rivet_sigv4_sign(ngx_rivet_signer_t *signer, ngx_rivet_keys_t *keys,
         return NGX_ERROR;
     }
 
-    request->authorization = ngx_rivet_text_format(
+    text = ngx_rivet_text_format(
         pool,
-        "AWS4-HMAC-SHA256 Credential=%s/%V, SignedHeaders=%s, Signature=%*xs",
-        keys->id, &scope, ngx_rivet_sigv4_headers(keys), sizeof(digest),
-        digest);
+        "AWS4-HMAC-SHA256 Credential=%s/%V, SignedHeaders=%V, Signature=%*xs",
+        keys->id, &scope, &names, sizeof(digest), digest);
 
-    return request->authorization.data ? NGX_OK : NGX_ERROR;
+    ngx_rivet_sigv4_header(request, "authorization", text);
+
+    return text.data ? NGX_OK : NGX_ERROR;
 }

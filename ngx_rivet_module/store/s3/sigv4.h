@@ -7,6 +7,9 @@
 #include "store/credentials/keys.h"
 
 
+#define NGX_RIVET_SIGV4_HEADERS 12 /* with the four that signing adds */
+
+
 /* Keeps the signing key, which changes only with the day and the secret. */
 typedef struct {
     ngx_str_t region; /* set by the owner; the rest starts as zeros */
@@ -17,23 +20,24 @@ typedef struct {
 
 typedef struct {
     const char *method;
-    ngx_str_t   host;
     ngx_str_t   path;  /* escaped */
     ngx_str_t   query; /* escaped, and sorted by name */
     ngx_str_t   payload;
     time_t      time;
 
-    /* Set by signing: the values of headers, from the pool. */
-    ngx_str_t date;
-    ngx_str_t payload_hash;
-    ngx_str_t authorization;
+    ngx_uint_t   nheaders;
+    ngx_keyval_t headers[NGX_RIVET_SIGV4_HEADERS];
 } ngx_rivet_sigv4_t;
 
 
 /*
- * Signs Host, x-amz-content-sha256, x-amz-date and, if the keys have one,
- * x-amz-security-token.
+ * Adds a header, unless its value is empty; nothing is copied. Names must be
+ * lower-case, and come in order, all of them before "x-amz-".
  */
+void ngx_rivet_sigv4_header(ngx_rivet_sigv4_t *request, const char *name,
+                            ngx_str_t value);
+
+/* Adds the x-amz-* headers, signs every header, and adds "authorization". */
 ngx_int_t ngx_rivet_sigv4_sign(ngx_rivet_signer_t *signer,
                                ngx_rivet_keys_t   *keys,
                                ngx_rivet_sigv4_t *request, ngx_pool_t *pool);
