@@ -56,17 +56,20 @@ const commands = {
     return { program: provide('garage'), args: ['server'], env: { GARAGE_CONFIG_FILE: `${dir}/garage.toml` }, prepare: prepareGarage };
   },
 
-  async ceph(dir, port) {
-    const program = `${root}/t/store/ceph`;
-    await mustRun(program, ['install']);
-    const { HOME, XDG_CACHE_HOME, RIVET_CEPH } = process.env;
-    return {
-      program,
-      args: ['serve', dir, port, await freePort(), identity.key, identity.secret].map(String),
-      env: { HOME, XDG_CACHE_HOME, RIVET_CEPH },
-    };
-  },
+  ceph: (dir, port) => ceph('sid', dir, port),
+  'old-ceph': (dir, port) => ceph('trixie', dir, port),
 };
+
+async function ceph(suite, dir, port) {
+  const program = `${root}/t/store/ceph`;
+  await mustRun(program, [suite, 'install']);
+  const { HOME, XDG_CACHE_HOME } = process.env;
+  return {
+    program,
+    args: [suite, 'serve', dir, port, await freePort(), identity.key, identity.secret].map(String),
+    env: { HOME, XDG_CACHE_HOME },
+  };
+}
 
 async function prepareGarage(env) {
   const garage = (...args) => mustRun(provide('garage'), args, { env });

@@ -41,8 +41,8 @@ test-seaweedfs: $(MODULE) test-tools
 
 # Trixie's Ceph rejects a quoted If-Match, which the tests' own client sends.
 test-ceph: $(MODULE) test-tools
-	@$(call RUN,RIVET_S3=ceph RIVET_CEPH=sid) $(STORE_TESTS)
-	@$(call RUN,RIVET_S3=ceph RIVET_CEPH=trixie) t/store/{contract,demands}.test.mjs
+	@$(call RUN,RIVET_S3=ceph) $(STORE_TESTS)
+	@$(call RUN,RIVET_S3=old-ceph) t/store/{contract,demands}.test.mjs
 
 # A network with only loopback: the engine has a telemetry client built in,
 # and the package's site has fixed ports.

@@ -120,6 +120,8 @@ for (const [kind, prepare] of Object.entries(kinds)) {
           const { text, etag } = await [store, other][i % 2].get('counter/a');
           assert.equal(text.length, 20000);
           outcome = await [store, other][i % 2].put('counter/a', pad(Number(text) + 1), { ifMatch: etag });
+          // Ceph 18 tells the loser of a close race that it had an internal error.
+          if (lab.s3.kind === 'old-ceph' && outcome.reason === 'the store answered 500 UnknownError') continue;
           assert.match(outcome.result, /OK|CONFLICT/, outcome.reason);
         }
       });

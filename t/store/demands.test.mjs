@@ -24,6 +24,14 @@ describe('stores that', { concurrency: 4 }, () => {
     await publishThrice(await lab.gateway({ ...site, via }));
   });
 
+  test('are Ceph 18 get a bare If-Match, and others a quoted one', async (t) => {
+    const lab = await createLab(t);
+    const via = await lab.proxy();
+    await publishThrice(await lab.gateway({ ...site, via }));
+    const { headers } = via.find({ method: 'PUT', key: /^heads/ }).at(-1);
+    assert.match(headers['if-match'], lab.s3.kind === 'old-ceph' ? /^\w+$/ : /^".+"$/);
+  });
+
   test('want every header signed, and a checksum, get them', async (t) => {
     const lab = await createLab(t);
     const via = await lab.proxy();
@@ -47,7 +55,10 @@ describe('stores that', { concurrency: 4 }, () => {
       const res = await s3Request(lab.s3, 'PUT', `/${bucket.name}`, options);
       assert.equal(res.status, 200, res.text);
     }
-    await publishThrice(await lab.gateway({ ...site, store: false, http: `rivet_store ${bucket.url} endpoint=${lab.s3.endpoint};` }));
+    const gateway = await lab.gateway({ ...site, store: false, http: `rivet_store ${bucket.url} endpoint=${lab.s3.endpoint};` });
+    // Ceph 18 ignores conditions once a bucket has versions.
+    if (lab.s3.kind === 'old-ceph') await assert.rejects(publishThrice(gateway), /ignores write conditions/);
+    else await publishThrice(gateway);
     assert.equal((await bucket.get('probes/conditions')).headers['x-amz-object-lock-mode'], 'GOVERNANCE');
   });
 });
