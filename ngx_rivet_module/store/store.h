@@ -70,9 +70,11 @@ struct ngx_rivet_op_s {
     ngx_rivet_op_pt handler;
     void           *data;
     ngx_str_t       if_match; /* PUT; copied when sent */
+    ngx_str_t       after;    /* LIST: only names above it; not copied */
     size_t   limit;      /* GET: bytes, a record's by default. LIST: objects. */
     unsigned create : 1; /* PUT: only if there is no such key */
     unsigned hold : 1;   /* a process that is shutting down waits for it */
+    unsigned contended : 1; /* many write this key: throttling is a CONFLICT */
 
     ngx_str_t body; /* what PUT writes, copied when sent; what GET read */
 
@@ -85,8 +87,8 @@ struct ngx_rivet_op_s {
     time_t    date;     /* the store's clock, when it answered; 0 if not told */
 
     /*
-     * LIST: ngx_rivet_object_t, from all pages, in any order. With TOO_LARGE
-     * it has the first "limit" of them.
+     * LIST: ngx_rivet_object_t, from all pages, in the order of their names.
+     * With TOO_LARGE it has the first "limit" of them.
      */
     ngx_array_t objects;
 };

@@ -1,0 +1,444 @@
+/*
+ * Finds the entries that are due. Their names sort by time, so a pass lists
+ * them from the start up to the first that is not, and nothing is remembered
+ * of any one entry. Only the leader makes passes.
+ */
+
+#include "core/timer.h"
+#include "state/notice.h"
+#include "state/visit.h"
+
+
+#define NGX_RIVET_ALARMS_TICK   100
+#define NGX_RIVET_ALARMS_GAP    500 /* between the starts of two passes */
+#define NGX_RIVET_ALARMS_PAGE   999 /* one request, with the name after them */
+#define NGX_RIVET_ALARMS_VISITS 64
+
+/* An entry that stays is tried again after a time that doubles up to LAST. */
+#define NGX_RIVET_RETRY_FIRST 2000
+#define NGX_RIVET_RETRY_LAST  64000
+
+/*
+ * A gateway that has lately heard one with a lower name deliver an alarm leaves
+ * it so long to deliver the others.
+ */
+#define NGX_RIVET_STANDBY_DELAY 750
+#define NGX_RIVET_STANDBY_TIME  600000
+
+#define NGX_RIVET_NEVER ((uint64_t) -1)
+
+
+/* The uint64_t times are those of entries, not of this gateway's clock. */
+typedef struct {
+    ngx_rivet_saved_t *saved;
+    ngx_event_t        tick;
+
+    uint64_t   next;    /* when the next pass is needed */
+    uint64_t   redo;    /* it visits all that is due from this time on */
+    uint64_t   covered; /* how far the last pass went */
+    ngx_flag_t overdue; /* it found entries that were due */
+    ngx_msec_t started;
+    ngx_msec_t heard;
+
+    /* The pass that is under way. */
+
+    uint64_t        until;
+    uint64_t        from; /* "redo", when it began */
+    ngx_rivet_op_t *op;
+    ngx_pool_t     *pool;  /* of the page */
+    ngx_str_t      *keys;  /* to visit */
+    ngx_uint_t      count; /* of those that are left */
+    ngx_str_t       after; /* where the next page begins, if one is needed */
+
+    ngx_rivet_visit_t *visits[NGX_RIVET_ALARMS_VISITS];
+
+    ngx_rivet_subscriber_t subscribers[3];
+} ngx_rivet_alarms_t;
+
+
+static ngx_rivet_alarms_t ngx_rivet_alarms;
+
+
+static void ngx_rivet_alarms_proceed(ngx_rivet_alarms_t *a);
+
+
+/* The first time after "now" at which an entry is to be tried. */
+
+static uint64_t
+ngx_rivet_alarms_next_try(uint64_t time, uint64_t now)
+{
+    uint64_t age = now - time, delay = NGX_RIVET_RETRY_FIRST;
+
+    if (time > now) {
+        return time;
+    }
+
+    while (delay <= age && delay < NGX_RIVET_RETRY_LAST) {
+        delay *= 2;
+    }
+
+    return time + (age / delay + 1) * delay;
+}
+
+
+static void
+ngx_rivet_alarms_want(ngx_rivet_alarms_t *a, uint64_t time)
+{
+    a->next = ngx_min(a->next, time);
+
+    /* a pass may have gone by before the entry was there */
+
+    if (time <= a->until) {
+        a->redo = ngx_min(a->redo, time);
+    }
+}
+
+
+static void
+ngx_rivet_alarms_end_page(ngx_rivet_alarms_t *a)
+{
+    if (a->pool) {
+        ngx_destroy_pool(a->pool);
+        a->pool = NULL;
+    }
+
+    a->count = 0;
+    a->after.len = 0;
+}
+
+
+/* Leaves what the pass has not done to another. */
+
+static void
+ngx_rivet_alarms_give_up(ngx_rivet_alarms_t *a)
+{
+    ngx_rivet_alarms_end_page(a);
+    ngx_rivet_alarms_want(a, 0);
+}
+
+
+static void
+ngx_rivet_alarms_on_visited(ngx_rivet_transfer_t *t)
+{
+    *(ngx_rivet_visit_t **) t->data = NULL;
+
+    ngx_destroy_pool(t->pool);
+    ngx_rivet_alarms_proceed(&ngx_rivet_alarms);
+}
+
+
+/* NGX_BUSY if there are too many visits. */
+
+static ngx_int_t
+ngx_rivet_alarms_visit(ngx_rivet_alarms_t *a, ngx_str_t *key)
+{
+    ngx_str_t          name;
+    ngx_uint_t         i;
+    ngx_rivet_entry_t  entry;
+    ngx_rivet_visit_t *visit, **place = NULL;
+
+    for (i = 0; i < NGX_RIVET_ALARMS_VISITS; i++) {
+        if (a->visits[i] == NULL) {
+            place = &a->visits[i];
+
+        } else if (ngx_rivet_text_equal(&a->visits[i]->key, key)) {
+            return NGX_OK;
+        }
+    }
+
+    if (place == NULL) {
+        return NGX_BUSY;
+    }
+
+    (void) ngx_rivet_text_after(key, NGX_RIVET_ENTRIES_KEY, &name);
+    (void) ngx_rivet_entry_parse(name, &entry);
+
+    visit = ngx_rivet_visit_create(a->saved, &entry);
+    if (visit == NULL) {
+        return NGX_ERROR;
+    }
+
+    *place = visit;
+
+    visit->key = ngx_rivet_text_copy(visit->t.pool, key);
+    visit->t.handler = ngx_rivet_alarms_on_visited;
+    visit->t.data = place;
+
+    if (entry.version) {
+        ngx_rivet_visit_wake(visit);
+
+    } else {
+        ngx_rivet_visit_clean(visit);
+    }
+
+    return NGX_OK;
+}
+
+
+/* NGX_DONE at the first entry that is not due. */
+
+static ngx_int_t
+ngx_rivet_alarms_consider(ngx_rivet_alarms_t *a, ngx_str_t *name)
+{
+    uint64_t          next;
+    ngx_rivet_entry_t entry;
+
+    if (ngx_rivet_entry_parse(*name, &entry) != NGX_OK) {
+        return NGX_OK;
+    }
+
+    next = ngx_rivet_alarms_next_try(entry.time, a->until);
+
+    /* later tries wait for a pass that is made anyway */
+
+    if (next - entry.time < NGX_RIVET_ALARMS_PERIOD) {
+        a->next = ngx_min(a->next, next);
+    }
+
+    if (entry.time > a->until) {
+        return NGX_DONE;
+    }
+
+    a->overdue = 1;
+
+    if (entry.time < a->from
+        && ngx_rivet_alarms_next_try(entry.time, a->covered) > a->until)
+    {
+        return NGX_OK;
+    }
+
+    a->keys[a->count] =
+        ngx_rivet_text_format(a->pool, NGX_RIVET_ENTRIES_KEY "%V", name);
+
+    return a->keys[a->count++].data ? NGX_OK : NGX_ERROR;
+}
+
+
+static ngx_int_t
+ngx_rivet_alarms_read_page(ngx_rivet_alarms_t *a, ngx_rivet_op_t *op)
+{
+    ngx_int_t           rc = NGX_OK;
+    ngx_uint_t          i, n = op->objects.nelts;
+    ngx_rivet_object_t *objects = op->objects.elts;
+
+    a->pool = ngx_create_pool(4096, ngx_cycle->log);
+    a->keys = a->pool ? ngx_palloc(a->pool, n * sizeof(ngx_str_t)) : NULL;
+
+    if (a->keys == NULL) {
+        return NGX_ERROR;
+    }
+
+    for (i = 0; i < n && rc == NGX_OK; i++) {
+        rc = ngx_rivet_alarms_consider(a, &objects[i].name);
+    }
+
+    if (rc == NGX_OK && op->result == NGX_RIVET_STORE_TOO_LARGE) {
+        a->after = ngx_rivet_text_copy(a->pool, &objects[n - 1].name);
+
+        return a->after.data ? NGX_OK : NGX_ERROR;
+    }
+
+    a->covered = a->until;
+
+    return rc;
+}
+
+
+static void
+ngx_rivet_alarms_on_page(ngx_rivet_op_t *op)
+{
+    ngx_rivet_alarms_t *a = op->data;
+
+    a->op = NULL;
+
+    if (op->result == NGX_RIVET_STORE_DENIED) {
+        a->redo = 0; /* trying again at once will not help */
+
+    } else if ((op->result != NGX_RIVET_STORE_OK
+                && op->result != NGX_RIVET_STORE_TOO_LARGE)
+               || ngx_rivet_alarms_read_page(a, op) == NGX_ERROR)
+    {
+        ngx_rivet_alarms_give_up(a);
+
+    } else {
+        ngx_rivet_alarms_proceed(a);
+    }
+}
+
+
+static void
+ngx_rivet_alarms_list(ngx_rivet_alarms_t *a)
+{
+    ngx_rivet_op_t *op;
+
+    op = ngx_rivet_store_op(a->saved->store, NGX_RIVET_LIST,
+                            ngx_rivet_alarms_on_page, a, NGX_RIVET_ENTRIES_KEY);
+
+    if (op) {
+        op->limit = NGX_RIVET_ALARMS_PAGE;
+        op->after = ngx_rivet_text_copy(op->pool, &a->after);
+
+        if (op->after.data) {
+            a->op = op;
+
+            ngx_rivet_alarms_end_page(a);
+            ngx_rivet_store_send(op);
+            return;
+        }
+
+        ngx_rivet_store_cancel(op);
+    }
+
+    ngx_rivet_alarms_give_up(a);
+}
+
+
+static void
+ngx_rivet_alarms_proceed(ngx_rivet_alarms_t *a)
+{
+    ngx_int_t rc = NGX_OK;
+
+    while (a->count && (rc = ngx_rivet_alarms_visit(a, a->keys)) == NGX_OK) {
+        a->keys++;
+        a->count--;
+    }
+
+    if (rc == NGX_BUSY) {
+        return;
+    }
+
+    if (rc == NGX_ERROR) {
+        ngx_rivet_alarms_give_up(a);
+
+    } else if (a->after.len) {
+        ngx_rivet_alarms_list(a);
+
+    } else {
+        ngx_rivet_alarms_end_page(a);
+    }
+}
+
+
+static void
+ngx_rivet_alarms_on_tick(ngx_event_t *ev)
+{
+    ngx_rivet_alarms_t *a = ev->data;
+    uint64_t            now = ngx_rivet_wall_time();
+    ngx_msec_t          idle = ngx_rivet_elapsed(a->started);
+
+    ngx_add_timer(ev, NGX_RIVET_ALARMS_TICK);
+
+    if (!ngx_rivet_bus_is_leader(a->saved->bus)
+        || !ngx_rivet_bus_is_ready(a->saved->bus))
+    {
+        ngx_rivet_alarms_give_up(a);
+        return;
+    }
+
+    if (ngx_rivet_elapsed(a->heard) < NGX_RIVET_STANDBY_TIME) {
+        now -= NGX_RIVET_STANDBY_DELAY;
+    }
+
+    if (a->op || a->pool
+        || idle < (now < a->next ? NGX_RIVET_ALARMS_PERIOD
+                                 : NGX_RIVET_ALARMS_GAP))
+    {
+        return;
+    }
+
+    a->started = ngx_current_msec;
+    a->until = now;
+    a->from = a->redo;
+    a->next = NGX_RIVET_NEVER;
+    a->redo = NGX_RIVET_NEVER;
+    a->overdue = 0;
+
+    ngx_rivet_alarms_list(a);
+}
+
+
+static void
+ngx_rivet_alarms_on_gap(ngx_rivet_subscriber_t *s)
+{
+    ngx_rivet_alarms_want(s->data, 0);
+}
+
+
+static void
+ngx_rivet_alarms_on_set(ngx_rivet_subscriber_t *s, ngx_rivet_event_t *event)
+{
+    uint64_t time;
+
+    if (ngx_rivet_json_uint(ngx_rivet_json_get(event->data, "alarm"), &time)
+        == NGX_OK)
+    {
+        ngx_rivet_alarms_want(s->data, time);
+    }
+}
+
+
+/* A worker may have died with an alarm, or come to a pool that had none. */
+
+static void
+ngx_rivet_alarms_on_pool(ngx_rivet_subscriber_t *s, ngx_rivet_event_t *event)
+{
+    ngx_rivet_alarms_t *a = s->data;
+
+    if (a->overdue || a->op) {
+        ngx_rivet_alarms_want(a, 0);
+    }
+}
+
+
+static void
+ngx_rivet_alarms_on_delivery(ngx_rivet_subscriber_t *s,
+                             ngx_rivet_event_t      *event)
+{
+    ngx_rivet_alarms_t *a = s->data;
+    ngx_str_t          *self = ngx_rivet_bus_node(a->saved->bus);
+    ngx_rivet_json_t   *other = ngx_rivet_json_get(event->data, "gateway");
+
+    if (ngx_rivet_json_is(other, STRING)
+        && ngx_memn2cmp(other->text.data, self->data, other->text.len,
+                        self->len)
+               < 0)
+    {
+        a->heard = ngx_current_msec;
+    }
+}
+
+
+void
+ngx_rivet_saved_start(ngx_rivet_saved_t *saved, ngx_cycle_t *cycle)
+{
+    static const ngx_rivet_subscriber_t subscribers[] = {
+        { ngx_string(NGX_RIVET_ALARM_SUBJECT),
+          .event = ngx_rivet_alarms_on_set },
+        { ngx_string(NGX_RIVET_POOL_SUBJECT),
+          .event = ngx_rivet_alarms_on_pool },
+        { ngx_string(NGX_RIVET_WORKER_SUBJECT "*"),
+          .event = ngx_rivet_alarms_on_delivery },
+    };
+
+    ngx_uint_t          i;
+    ngx_rivet_alarms_t *a = &ngx_rivet_alarms;
+
+    if (ngx_rivet_store_is_readonly(saved->store)) {
+        return;
+    }
+
+    a->saved = saved;
+    a->started = ngx_current_msec - NGX_RIVET_ALARMS_GAP;
+    a->heard = ngx_current_msec - NGX_RIVET_STANDBY_TIME;
+
+    for (i = 0; i < sizeof(subscribers) / sizeof(subscribers[0]); i++) {
+        a->subscribers[i] = subscribers[i];
+        a->subscribers[i].gap = ngx_rivet_alarms_on_gap;
+        a->subscribers[i].data = a;
+
+        ngx_rivet_bus_subscribe(saved->bus, &a->subscribers[i]);
+    }
+
+    ngx_rivet_timer_init(&a->tick, ngx_rivet_alarms_on_tick, a, cycle->log);
+    ngx_add_timer(&a->tick, NGX_RIVET_ALARMS_TICK);
+}
