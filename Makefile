@@ -56,7 +56,7 @@ $(MODULE): $(OBJECTS) $(BUILD)/obj/modules.o
 	@echo "link $@"
 	@$(LINK) -o $@.new $^ $(LIBS) && mv $@.new $@
 
-demo: $(MODULE)
+demo: $(MODULE) test-tools
 	@docs/examples/demo
 
 # The same files as the package's.  Those under /etc are kept if they exist.
@@ -75,8 +75,8 @@ install: $(MODULE)
 deb: $(STAMP)
 	@$(PROVIDE) dpkg-buildpackage dh build-essential > /dev/null
 	@rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb/source
-	@cp -r config ngx_rivet_module ngx_rivet_module/packaging/debian \
-	    $(BUILD)/deb/source
+	@tar -c --exclude=ngx_rivet_module/worker config ngx_rivet_module \
+	    -C ngx_rivet_module/packaging debian | tar -x -C $(BUILD)/deb/source
 	@cd $(BUILD)/deb/source && MAKEFLAGS= dpkg-buildpackage -b --no-sign \
 	    > ../log 2>&1 || { tail -n 40 ../log; exit 1; }
 	@mv $(BUILD)/deb/*.deb $(BUILD) && ls $(BUILD)/*.deb

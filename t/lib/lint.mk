@@ -29,9 +29,11 @@ $(TIDY): tidy/%: lint-tools
 	@set -o pipefail; clang-tidy --quiet $* -- $(WARNINGS) $(INCLUDES) \
 	    -iquote t/lib/c 2>&1 | sed '/^[0-9]* warnings\? generated/d'
 
-lint-js: $(NPM_STAMP)
+lint-js: test-tools
 	@$(if $(LINT_JS),$(WITH_NODE) \
 	    t/node_modules/.bin/eslint -c t/eslint.config.mjs $(LINT_JS))
+	@$(if $(filter ngx_rivet_module/worker/%,$(FILES)),$(WITH_NODE) \
+	    t/node_modules/.bin/tsc -p ngx_rivet_module/worker)
 
 lint-shell: lint-tools
 	@$(if $(strip $(LINT_SHELL)),shellcheck -x $(LINT_SHELL))

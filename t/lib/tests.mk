@@ -88,7 +88,11 @@ bench: $(MODULE) test-tools
 	@$(PROVIDE) wrk h2load haproxy nats-server nginx-lua > /dev/null
 	@$(WITH_NODE) node t/bench/run.mjs $(ROWS)
 
-test-tools: $(NPM_STAMP)
+test-tools: node_modules
+
+# Through this link, the npm package and the examples find their libraries.
+node_modules: | $(NPM_STAMP)
+	@ln -sfn t/node_modules $@
 
 $(NPM_STAMP): t/package-lock.json | $(STAMP)
 	@$(WITH_NODE) cd t && npm ci --ignore-scripts

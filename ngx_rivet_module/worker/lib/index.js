@@ -1,0 +1,2 @@
+export { ActorError, refuse } from './replies.js';
+export { startWorker } from './worker.js';

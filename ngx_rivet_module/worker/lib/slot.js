@@ -1,0 +1,246 @@
+// An actor's stay on this worker, from its take-over to its release.
+
+import { inspect } from 'node:util';
+import { Actor } from './actor.js';
+import { explain, mayPass } from './api.js';
+import { ActorError, closeSocket, fail } from './replies.js';
+import { atMost, Signal } from './waiting.js';
+
+/**
+ * @import { IncomingMessage, ServerResponse } from 'node:http'
+ * @import { WebSocket } from 'ws'
+ * @import { Api } from './api.js'
+ * @import { Host, StopReason } from './types.js'
+ *
+ * @typedef {object} SlotContext What the slots of one worker share.
+ * @property {Api} api
+ * @property {number} graceMs
+ * @property {(actor: Actor) => Host | Promise<Host>} start
+ * @property {(slot: Slot) => void} forget
+ * @property {(line: string) => void} log
+ */
+
+const internalError = new ActorError(500, 'actor.internal_error', "The actor failed. Its worker's log has the cause.");
+const noSockets = new ActorError(404, 'actor.no_websocket', 'The actor takes no WebSockets.');
+
+/**
+ * @param {string} id
+ * @param {string} worker
+ * @returns {[string, string, { body: string }]}
+ */
+export const releaseCall = (id, worker) => ['PUT', `actors/${id}?from=${worker}`, { body: '{"worker_id":null}' }];
+
+export class Slot {
+  /** Whether requests are let in. */
+  open = false;
+  /** False once the actor can no longer save. */
+  owned = true;
+  /** @type {ActorError | undefined} Why the actor did not start. */
+  failure;
+  /** @type {Set<WebSocket>} */
+  sockets = new Set();
+  /** @type {Set<ServerResponse>} */
+  #responses = new Set();
+  #context;
+  #worker;
+  /** @type {Actor | undefined} */
+  #actor;
+  /** @type {Host | undefined} */
+  #host;
+  /** @type {StopReason | undefined} */
+  #reason;
+  #alarmRunning = false;
+  #dropped = new Signal();
+  #gone = new Signal();
+  #onClose;
+
+  /**
+   * @param {SlotContext} context
+   * @param {string} worker
+   * @param {string} id
+   * @param {number} generation
+   */
+  constructor(context, worker, id, generation) {
+    this.#context = context;
+    this.#worker = worker;
+    this.id = id;
+    this.generation = generation;
+    const responses = this.#responses;
+    /** @this {ServerResponse} */
+    this.#onClose = function onClose() { responses.delete(this); };
+    this.started = this.#start();
+  }
+
+  get gone() {
+    return this.#gone.fired;
+  }
+
+  async #start() {
+    const { api, start } = this.#context;
+    const reply = await api.call('POST', `state/${this.id}?worker=${this.#worker}&generation=${this.generation}`);
+    if (reply.status !== 200) {
+      const expected = mayPass(reply) || /^(actor\.|state\.fenced)/.test(reply.error);
+      if (!expected) this.failure = internalError;
+      this.drop('lost', expected ? undefined : explain(reply));
+    }
+    if (this.#reason) return;
+
+    try {
+      this.#actor = new Actor(api, this, reply.body);
+      this.#host = await start(this.#actor);
+      this.open = !this.#reason;
+    } catch (error) {
+      this.#log('did not start', error);
+      this.failure = error instanceof ActorError ? error : internalError;
+      this.release('released');
+    }
+  }
+
+  /**
+   * @param {IncomingMessage} request
+   * @param {ServerResponse} response
+   */
+  request(request, response) {
+    if (this.failure) {
+      fail(request, response, this.failure);
+      return;
+    }
+    this.#responses.add(response.on('close', this.#onClose));
+    try {
+      this.#host?.request(request, response)?.catch((error) => fail(request, response, this.#shown(error)));
+    } catch (error) {
+      fail(request, response, this.#shown(error));
+    }
+  }
+
+  /**
+   * @param {WebSocket} socket
+   * @param {IncomingMessage} request
+   */
+  async socket(socket, request) {
+    this.sockets.add(socket.on('error', () => {}).on('close', () => this.sockets.delete(socket)));
+    try {
+      if (!this.#host?.socket) throw this.failure ?? noSockets;
+      await this.#host.socket(socket, request);
+    } catch (error) {
+      closeSocket(socket, 1011, this.#shown(error).code);
+    }
+  }
+
+  /** @param {number} time A notice may be late or repeated, so it counts only if the alarm is still set. */
+  async alarm(time) {
+    if (this.#alarmRunning || (this.#actor?.alarm ?? Infinity) > time) return;
+    this.#alarmRunning = true;
+    try {
+      await this.#host?.alarm?.();
+    } catch (error) {
+      this.#log('failed in its alarm', error);
+    }
+    this.#alarmRunning = false;
+  }
+
+  /** @param {(task: () => Promise<void>) => Promise<void>} [inTurn] Paces the part that takes work. */
+  async handOver(inTurn = (task) => task()) {
+    const deadline = performance.now() + this.#context.graceMs;
+    await this.#responsesEnded(deadline);
+    await inTurn(() => this.release('handover', deadline));
+  }
+
+  /**
+   * Stops the actor in good order, and then changes its record.
+   * @param {StopReason} reason
+   */
+  release(reason, deadline = performance.now() + this.#context.graceMs) {
+    if (!this.#reason) this.#end(reason, deadline);
+    else if (this.owned && reason === 'destroyed') this.#reason = reason;
+    return this.gone;
+  }
+
+  /**
+   * Stops an actor that is no longer this worker's to run.
+   * @param {'lost' | 'destroyed'} reason
+   * @param {string} [cause]
+   */
+  drop(reason, cause) {
+    if (!this.owned) return;
+    if (cause && reason === 'lost') this.#context.log(`actor ${this.id} is dropped: ${cause}`);
+    this.owned = false;
+    this.#dropped.fire();
+    if (this.#reason) this.#reason = reason;
+    else this.#end(reason, 0);
+  }
+
+  /** Drops the actor if its record has changed unnoticed. */
+  async verify() {
+    const record = await this.#readRecord();
+    if (record && record.generation !== this.generation) this.drop(record.destroyed ? 'destroyed' : 'lost');
+  }
+
+  /** @returns {Promise<{ generation: number, destroyed?: boolean } | undefined>} */
+  async #readRecord() {
+    if (!this.owned) return undefined;
+    const reply = await this.#context.api.insist('GET', `actors/${this.id}`, {}, () => this.owned);
+    return reply.status === 200 ? { generation: 0, ...JSON.parse(reply.body.toString()) } : undefined;
+  }
+
+  /**
+   * Waits for the responses that are under way now.
+   * @param {number} deadline
+   */
+  async #responsesEnded(deadline) {
+    if (this.#responses.size === 0) return;
+    const ends = [...this.#responses].map((response) => new Promise((resolve) => response.on('close', resolve)));
+    await atMost(deadline - performance.now(), Promise.race([Promise.all(ends), this.#dropped.fired]));
+  }
+
+  /**
+   * @param {StopReason} reason
+   * @param {number} deadline
+   */
+  async #end(reason, deadline) {
+    this.#reason = reason;
+    this.open = false;
+    await this.started;
+    await this.#responsesEnded(deadline);
+    try {
+      await this.#host?.stop?.(this.#reason);
+    } catch (error) {
+      this.#log('failed to stop', error);
+    }
+
+    for (const response of this.#responses) if (!response.writableEnded) response.destroy();
+    for (const socket of this.sockets) closeSocket(socket, 1012, 'actor.stopped');
+    await this.#actor?.saved();
+    if (this.owned) await this.#changeRecord();
+    this.owned = false;
+    this.#context.forget(this);
+    this.#gone.fire();
+  }
+
+  /** An attempt whose answer was lost may have worked, and the actor may be back as a new generation. */
+  async #changeRecord() {
+    const [method, path, options] = releaseCall(this.id, this.#worker);
+    const unchanged = async () => (await this.#readRecord())?.generation === this.generation;
+    const { api, log } = this.#context;
+    const reply = await (this.#reason === 'destroyed' ? api.insist('DELETE', path, {}, unchanged) : api.insist(method, path, options, unchanged));
+    if (reply.status === 401 || reply.status === 403) log(`actor ${this.id} cannot be given up: ${explain(reply)}`);
+  }
+
+  /**
+   * Returns what the client may see of a host's error, and logs what it may not.
+   * @param {unknown} error
+   */
+  #shown(error) {
+    if (error instanceof ActorError) return error;
+    this.#log('failed', error);
+    return internalError;
+  }
+
+  /**
+   * @param {string} what
+   * @param {unknown} error
+   */
+  #log(what, error) {
+    this.#context.log(`actor ${this.id} ${what}: ${error instanceof ActorError ? error.message : inspect(error)}`);
+  }
+}

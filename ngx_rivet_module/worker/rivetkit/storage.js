@@ -1,0 +1,87 @@
+// Answers the runtime's requests for storage.
+
+/**
+ * @import * as Envoy from '@rivetkit/engine-envoy-protocol'
+ * @import { Database } from './database.js'
+ * @import { Link } from './link.js'
+ *
+ * @typedef {Extract<Envoy.ToRivet, { tag: `ToRivetSqlite${string}` }>} SqliteRequest
+ */
+
+/**
+ * Each actor's data is in SQLite. The runtime asks the older key-value store only for something to import.
+ * @param {Envoy.KvRequestData} request
+ * @returns {Envoy.KvResponseData}
+ */
+export function answerKv({ tag }) {
+  const nothing = { keys: [], values: [], metadata: [] };
+  switch (tag) {
+    case 'KvGetRequest': return { tag: 'KvGetResponse', val: nothing };
+    case 'KvListRequest': return { tag: 'KvListResponse', val: nothing };
+    case 'KvDeleteRequest':
+    case 'KvDeleteRangeRequest': return { tag: 'KvDeleteResponse', val: null };
+    case 'KvDropRequest': return { tag: 'KvDropResponse', val: null };
+    default: return { tag: 'KvErrorResponse', val: { message: "ngx-rivet-worker does not have the engine's key-value store" } };
+  }
+}
+
+/**
+ * @param {Database} database
+ * @param {bigint | null} expected
+ */
+function checkTransaction(database, expected) {
+  if (expected !== null && Number(expected) !== database.transaction) {
+    throw new Error(`the runtime expects transaction ${expected}, but the database is at ${database.transaction}`);
+  }
+}
+
+/**
+ * @param {Database} database
+ * @param {SqliteRequest} request
+ */
+async function carryOut(database, { tag, val: { data } }) {
+  if ('expectedHeadTxid' in data) checkTransaction(database, data.expectedHeadTxid);
+  if ('txid' in data) checkTransaction(database, data.txid - 1n);
+
+  if ('pgnos' in data) {
+    return { tag: 'SqliteGetPagesOk', val: { pages: await database.read(data.pgnos), headTxid: BigInt(database.transaction) } };
+  }
+  if ('dbSizePages' in data) {
+    await database.commit(data.dirtyPages, data.dbSizePages);
+    return { tag: 'SqliteCommitOk', val: { headTxid: BigInt(database.transaction) } };
+  }
+  if (tag === 'ToRivetSqliteCommitStageBeginRequest') {
+    await database.beginStaged();
+    return { tag: 'SqliteCommitStageBeginOk', val: { txid: BigInt(database.transaction + 1) } };
+  }
+  if ('firstPgno' in data) {
+    await database.stage(data.dirtyPages);
+    return { tag: 'SqliteCommitStageSegmentOk', val: { stagedBytes: BigInt(data.dirtyPages.reduce((sum, { bytes }) => sum + bytes.byteLength, 0)) } };
+  }
+  if ('newDbSizePages' in data) {
+    await database.commitStaged(data.newDbSizePages);
+    return { tag: 'SqliteCommitFinalizeOk', val: { headTxid: BigInt(database.transaction) } };
+  }
+  throw new Error('SQLite must run inside the app: use the native runtime, and leave out sqlite: "remote"');
+}
+
+/**
+ * Every failure is answered as a fence, which makes the runtime stop the actor. Its next start reads what was saved.
+ * @param {Link} link
+ * @param {SqliteRequest} request
+ * @param {Database | undefined} database
+ * @param {(message: string) => void} [failed]
+ */
+export async function answerSqlite(link, request, database, failed) {
+  let data;
+  try {
+    if (!database) throw new Error('the actor is not running here');
+    data = await database.inTurn(() => carryOut(database, request));
+  } catch (error) {
+    const { message } = /** @type {Error} */ (error);
+    failed?.(message);
+    data = { tag: 'SqliteErrorResponse', val: { group: 'depot', code: 'head_fence_mismatch', message } };
+  }
+  const tag = request.tag.replace(/^ToRivet(.*)Request$/, 'ToEnvoy$1Response');
+  link.send(/** @type {Envoy.ToEnvoy} */ ({ tag, val: { requestId: request.val.requestId, data } }));
+}
