@@ -1,4 +1,5 @@
 #include "core/zone.h"
+#include "core/text.h"
 
 
 static ngx_int_t
@@ -58,7 +59,39 @@ ngx_rivet_zone_add(ngx_conf_t *cf, ngx_rivet_zone_t *zone, const char *name,
     shm_zone->init = ngx_rivet_zone_init;
     shm_zone->data = zone;
 
+    zone->name = name;
+    zone->scope = scope;
+
     return NGX_OK;
+}
+
+
+void *
+ngx_rivet_zone_replaced(ngx_rivet_zone_t *zone)
+{
+    ngx_uint_t                      i;
+    ngx_shm_zone_t                 *shm_zones;
+    ngx_rivet_zone_t               *old;
+    const volatile ngx_list_part_t *part;
+
+    /* ngx_cycle is still the old one */
+
+    for (part = &ngx_cycle->shared_memory.part; part; part = part->next) {
+        shm_zones = part->elts;
+
+        for (i = 0; i < part->nelts; i++) {
+            old = shm_zones[i].data;
+
+            if (shm_zones[i].init == ngx_rivet_zone_init
+                && ngx_strcmp(old->name, zone->name) == 0
+                && ngx_rivet_text_equal(old->scope, zone->scope))
+            {
+                return old->block;
+            }
+        }
+    }
+
+    return NULL;
 }
 
 

@@ -21,6 +21,9 @@ struct ngx_rivet_zone_s {
      */
     void    *block;
     unsigned fresh : 1; /* made for this cycle, not kept over a reload */
+
+    const char *name;
+    ngx_str_t  *scope;
 };
 
 typedef pthread_mutex_t ngx_rivet_lock_t;
@@ -34,6 +37,12 @@ typedef pthread_mutex_t ngx_rivet_lock_t;
  */
 ngx_int_t ngx_rivet_zone_add(ngx_conf_t *cf, ngx_rivet_zone_t *zone,
                              const char *name, ngx_str_t *scope);
+
+/*
+ * For init(): the block that a reload gives up because the size has changed,
+ * or NULL. Old processes are still using it.
+ */
+void *ngx_rivet_zone_replaced(ngx_rivet_zone_t *zone);
 
 ngx_int_t ngx_rivet_lock_init(ngx_rivet_lock_t *lock, ngx_log_t *log);
 

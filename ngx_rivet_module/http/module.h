@@ -15,6 +15,11 @@ typedef struct {
     ngx_rivet_directory_conf_t directory_conf;
     ngx_array_t upstreams; /* pointers to those with "rivet_workers" */
     ngx_array_t levels;    /* ngx_http_conf_ctx_t of each server and location */
+
+    /* What the locations need, once they are merged. */
+    ngx_array_t route_tokens; /* pointers to those of "rivet_route" locations */
+    unsigned    has_tokens : 1;
+    unsigned    has_api : 1;
 } ngx_http_rivet_main_conf_t;
 
 typedef struct {
@@ -42,6 +47,8 @@ extern ngx_command_t ngx_http_rivet_commands[];
 #define ngx_http_rivet_loc_conf(r)                                             \
     ((ngx_http_rivet_loc_conf_t *) ngx_http_get_module_loc_conf(               \
         r, ngx_http_rivet_module))
+
+#define ngx_http_rivet_routes_actors(rmcf) ((rmcf)->route_tokens.nelts != 0)
 
 /* The gateway, in a process that serves requests and has a store; or NULL. */
 ngx_http_rivet_main_conf_t *ngx_http_rivet_gateway(ngx_cycle_t *cycle);

@@ -23,7 +23,9 @@ typedef struct {
     ngx_atomic_t     changed;  /* when a broadcast last named it */
     ngx_atomic_t     read;     /* when the newest answered read was sent */
     ngx_atomic_t     version;  /* the same, of the read that gave the value */
+    ngx_atomic_t     tried;    /* the same, of one that may have failed */
     ngx_msec_t       read_at;
+    ngx_msec_t       tried_at;
 
     ngx_flag_t whole; /* not set if the writer died half way */
     ssize_t    len;   /* negative if there is no such object */
@@ -43,8 +45,10 @@ struct ngx_rivet_setting_s {
     ngx_rivet_settings_shared_t *shared;
     ngx_rivet_setting_entry_t   *entry;
 
-    ngx_flag_t reading;
-    ngx_msec_t retry_at;
+    ngx_rivet_settings_t *settings;
+    ngx_flag_t            reading;
+    ngx_msec_t            retry_at;
+    ngx_atomic_uint_t     awaited; /* requests wait for a read after this */
 
     ngx_atomic_uint_t version;
     ssize_t           len;
@@ -52,8 +56,8 @@ struct ngx_rivet_setting_s {
 };
 
 struct ngx_rivet_settings_s {
+    ngx_rivet_zone_t   zone;     /* first, for its init() */
     ngx_array_t        followed; /* ngx_rivet_setting_t * */
-    ngx_rivet_zone_t   zone;
     ngx_uint_t         capacity;
     ngx_rivet_store_t *store;
     ngx_rivet_bus_t   *bus;
@@ -62,6 +66,9 @@ struct ngx_rivet_settings_s {
     ngx_rivet_subscriber_t subscriber;
     ngx_rivet_listener_t   listener;
     ngx_event_t            tick;
+
+    ngx_uint_t  tried;   /* how many of the followed are no longer awaited */
+    ngx_queue_t waiters; /* ngx_rivet_listener_t */
 };
 
 typedef struct {
@@ -142,6 +149,7 @@ ngx_rivet_settings_follow(ngx_conf_t *cf, ngx_rivet_settings_t *settings,
     }
 
     setting->name = *name;
+    setting->settings = settings;
     setting->len = -1;
     *slot = setting;
 
@@ -149,10 +157,48 @@ ngx_rivet_settings_follow(ngx_conf_t *cf, ngx_rivet_settings_t *settings,
 }
 
 
+/* Updates reach only the old zone for a while, so each copy is read again. */
+
+static void
+ngx_rivet_settings_inherit(ngx_rivet_settings_t        *settings,
+                           ngx_rivet_settings_shared_t *old)
+{
+    ngx_rivet_setting_entry_t   *from, *to;
+    ngx_rivet_settings_shared_t *shared = settings->zone.block;
+
+    (void) ngx_rivet_lock(&old->lock);
+
+    for (from = old->entries; from < old->entries + old->used; from++) {
+
+        if (from->whole
+            && ngx_rivet_settings_find(
+                settings, &(ngx_str_t){ from->name.len, from->name.data }))
+        {
+            to = &shared->entries[shared->used++];
+
+            ngx_memcpy(to, from,
+                       offsetof(ngx_rivet_setting_entry_t, data)
+                           + ngx_max(from->len, 0));
+            to->changed = old->sequence;
+        }
+    }
+
+    shared->sequence = old->sequence;
+    shared->ready = old->ready;
+
+    ngx_rivet_unlock(&old->lock);
+}
+
+
 static ngx_int_t
 ngx_rivet_settings_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
     ngx_rivet_settings_shared_t *shared = zone->block;
+    ngx_rivet_settings_shared_t *old = ngx_rivet_zone_replaced(zone);
+
+    if (old) {
+        ngx_rivet_settings_inherit((ngx_rivet_settings_t *) zone, old);
+    }
 
     return ngx_rivet_lock_init(&shared->lock, log);
 }
@@ -278,12 +324,35 @@ ngx_rivet_setting_was_answered(ngx_rivet_op_t *op)
 
 
 static void
+ngx_rivet_setting_note_try(ngx_rivet_setting_read_t *read)
+{
+    ngx_rivet_setting_t       *setting = read->setting;
+    ngx_rivet_setting_entry_t *entry = setting->entry;
+
+    (void) ngx_rivet_lock(&setting->shared->lock);
+
+    if (read->number > entry->tried
+        && ngx_rivet_setting_is_named(entry, &setting->name))
+    {
+        entry->tried_at = read->sent;
+        entry->tried = read->number;
+    }
+
+    ngx_rivet_unlock(&setting->shared->lock);
+}
+
+
+static void
 ngx_rivet_settings_on_read(ngx_rivet_op_t *op)
 {
     ngx_rivet_setting_read_t *read = op->data;
 
     if (read->setting && ngx_rivet_setting_was_answered(op)) {
         ngx_rivet_setting_install(read, op);
+    }
+
+    if (read->setting) {
+        ngx_rivet_setting_note_try(read);
     }
 
     read->handler(read->data, op);
@@ -324,6 +393,41 @@ ngx_rivet_settings_read(ngx_rivet_settings_t *settings, const ngx_str_t *name,
 }
 
 
+ngx_flag_t
+ngx_rivet_settings_are_awaited(ngx_rivet_settings_t *settings)
+{
+    ngx_rivet_setting_t *setting, **followed = settings->followed.elts;
+
+    for (/* void */; settings->tried < settings->followed.nelts;
+         settings->tried++) {
+        setting = followed[settings->tried];
+
+        if (setting->entry->tried <= setting->awaited) {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+
+static void
+ngx_rivet_settings_release(ngx_rivet_settings_t *settings)
+{
+    ngx_rivet_listener_t *waiter;
+
+    while (!ngx_queue_empty(&settings->waiters)
+           && !ngx_rivet_settings_are_awaited(settings))
+    {
+        waiter = ngx_queue_data(ngx_queue_head(&settings->waiters),
+                                ngx_rivet_listener_t, queue);
+
+        ngx_rivet_settings_cancel(waiter);
+        waiter->handler(waiter->data);
+    }
+}
+
+
 static void
 ngx_rivet_setting_on_refresh(void *data, ngx_rivet_op_t *op)
 {
@@ -333,6 +437,8 @@ ngx_rivet_setting_on_refresh(void *data, ngx_rivet_op_t *op)
     setting->retry_at =
         ngx_current_msec
         + (ngx_rivet_setting_was_answered(op) ? 0 : NGX_RIVET_SETTINGS_RETRY);
+
+    ngx_rivet_settings_release(setting->settings);
 }
 
 
@@ -354,7 +460,14 @@ ngx_rivet_settings_refresh(void *data)
     ngx_rivet_settings_t *settings = data;
     ngx_rivet_setting_t **followed = settings->followed.elts;
 
-    if (!ngx_rivet_bus_is_leader(settings->bus)) {
+    ngx_rivet_settings_release(settings);
+
+    /* requests do not wait for a leader, which may be of an old configuration
+     */
+
+    if (!ngx_rivet_bus_is_leader(settings->bus)
+        && ngx_queue_empty(&settings->waiters))
+    {
         return;
     }
 
@@ -368,6 +481,27 @@ ngx_rivet_settings_refresh(void *data)
                 != NULL;
         }
     }
+}
+
+
+void
+ngx_rivet_settings_await(ngx_rivet_settings_t *settings,
+                         ngx_rivet_listener_t *waiter)
+{
+    if (ngx_queue_empty(&settings->waiters)) {
+        ngx_rivet_timer_stop(&settings->tick);
+        ngx_add_timer(&settings->tick, 0);
+    }
+
+    ngx_queue_insert_tail(&settings->waiters, &waiter->queue);
+}
+
+
+void
+ngx_rivet_settings_cancel(ngx_rivet_listener_t *waiter)
+{
+    ngx_queue_remove(&waiter->queue);
+    ngx_queue_init(&waiter->queue);
 }
 
 
@@ -489,16 +623,28 @@ ngx_rivet_settings_start(ngx_rivet_settings_t *settings, ngx_cycle_t *cycle)
 {
     ngx_uint_t                   i;
     ngx_rivet_setting_t        **followed = settings->followed.elts;
+    ngx_rivet_setting_entry_t   *entry;
     ngx_rivet_settings_shared_t *shared = settings->zone.block;
+
+    ngx_queue_init(&settings->waiters);
 
     (void) ngx_rivet_lock(&shared->lock);
 
     for (i = 0; i < settings->followed.nelts; i++) {
         followed[i]->shared = shared;
         followed[i]->retry_at = ngx_current_msec;
-        followed[i]->entry =
-            ngx_rivet_settings_entry(settings, &followed[i]->name);
-        followed[i]->entry->followed = ngx_rivet_settings_next(shared);
+
+        entry = ngx_rivet_settings_entry(settings, &followed[i]->name);
+        entry->followed = ngx_rivet_settings_next(shared);
+
+        /* a name that was not followed for a while is as good as new */
+
+        followed[i]->entry = entry;
+        followed[i]->awaited = entry->tried
+                                       && ngx_rivet_elapsed(entry->tried_at)
+                                              >= settings->revalidate
+                                   ? ngx_max(entry->tried, entry->changed)
+                                   : entry->changed;
     }
 
     ngx_rivet_unlock(&shared->lock);

@@ -4,6 +4,7 @@
 #define NGX_RIVET_SETTINGS_H
 
 #include "broadcast/bus.h"
+#include "core/wakeup.h"
 
 
 typedef struct ngx_rivet_settings_s ngx_rivet_settings_t;
@@ -32,6 +33,19 @@ void ngx_rivet_settings_start(ngx_rivet_settings_t *settings,
 
 /* Have the names that the gateway started with all been read? */
 ngx_flag_t ngx_rivet_settings_are_ready(ngx_rivet_settings_t *settings);
+
+/*
+ * True from the start of a process until each name that it found unread or out
+ * of date has been read, or a read of it has failed.
+ */
+ngx_flag_t ngx_rivet_settings_are_awaited(ngx_rivet_settings_t *settings);
+
+/* The handler runs once that is over, and never before this returns. */
+void ngx_rivet_settings_await(ngx_rivet_settings_t *settings,
+                              ngx_rivet_listener_t *waiter);
+
+/* Harmless after the handler has run. */
+void ngx_rivet_settings_cancel(ngx_rivet_listener_t *waiter);
 
 /*
  * Copies the value, as one line, into "pool". NGX_DECLINED if there is none.

@@ -43,15 +43,15 @@ describe('a setting', { concurrency: 3 }, () => {
     await untilShown(gw, 'normal');
   });
 
-  test('is known once the gateway is ready, even if it was slow to read', async (t) => {
+  test('is known once the gateway is ready, even if its first reads failed', async (t) => {
     const lab = await createLab(t);
     const proxy = await lab.proxy();
     await lab.bucket.put('config/mode', 'stored');
-    const hold = proxy.rule({ key: 'config/mode' }, { hold: 'request' });
+    const fault = proxy.rule({ key: 'config/mode' }, { status: 403 });
     const gw = await lab.gateway({ ...site(), via: proxy });
     await until(async () => !(await gw.get('/_rivet/status')).json.blind);
     assert.equal((await gw.get('/_rivet/ready')).status, 503);
-    hold.release();
+    fault.release();
     await untilReady(gw);
     assert.equal(await show(gw), 'stored');
   });

@@ -2,6 +2,7 @@
 
 #include "http/api/api.h"
 #include "core/conf.h"
+#include "http/hooks/phases.h"
 
 
 static ngx_int_t
@@ -143,12 +144,66 @@ ngx_http_rivet_api_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
         return NGX_CONF_OK;
     }
 
+    ngx_http_rivet_main_conf((ngx_http_conf_ctx_t *) cf->ctx)->has_api = 1;
+
     clcf->handler = ngx_http_rivet_api_handler;
     conf->tokens = ngx_http_rivet_tokens_require(cf, "rivet_api");
 
     return conf->tokens && ngx_http_rivet_require_store(cf, "rivet_api")
                ? NGX_CONF_OK
                : NGX_CONF_ERROR;
+}
+
+
+static void
+ngx_http_rivet_api_stop_waiting(void *waiter)
+{
+    ngx_rivet_settings_cancel(waiter);
+}
+
+
+/* A variable cannot wait, so requests do, before anything can have read one. */
+
+static ngx_int_t
+ngx_http_rivet_api_await_settings(ngx_http_request_t *r)
+{
+    ngx_rivet_listener_t           *waiter;
+    ngx_http_rivet_api_main_conf_t *amcf;
+
+    amcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_api_module);
+
+    if (!ngx_rivet_settings_are_awaited(amcf->settings)) {
+        return NGX_DECLINED;
+    }
+
+    waiter = ngx_http_rivet_wait_create(r, sizeof(ngx_rivet_listener_t),
+                                        ngx_http_rivet_api_stop_waiting);
+    if (waiter == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    waiter->handler = ngx_http_rivet_repeat_phase;
+    waiter->data = r;
+
+    ngx_rivet_settings_await(amcf->settings, waiter);
+
+    return ngx_http_rivet_pause_phases(r);
+}
+
+
+static ngx_int_t
+ngx_http_rivet_api_init(ngx_conf_t *cf)
+{
+    ngx_http_rivet_api_main_conf_t *amcf;
+
+    amcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_rivet_api_module);
+
+    if (!amcf->followed) {
+        return NGX_OK;
+    }
+
+    return ngx_http_rivet_add_first_handler(cf, NGX_HTTP_POST_READ_PHASE,
+                                            ngx_http_rivet_api_await_settings);
 }
 
 
@@ -182,6 +237,7 @@ static ngx_command_t ngx_http_rivet_api_commands[] = {
 
 
 static ngx_http_module_t ngx_http_rivet_api_module_ctx = {
+    .postconfiguration = ngx_http_rivet_api_init,
     .create_main_conf = ngx_http_rivet_api_create_main_conf,
     .init_main_conf = ngx_http_rivet_api_init_main_conf,
     .create_loc_conf = ngx_http_rivet_api_create_loc_conf,

@@ -32,6 +32,19 @@ ngx_http_rivet_continue_phases(ngx_http_request_t *r)
 }
 
 
+void
+ngx_http_rivet_repeat_phase(void *request)
+{
+    ngx_http_request_t *r = request;
+    ngx_connection_t   *c = r->connection;
+
+    r->write_event_handler = ngx_http_core_run_phases;
+
+    ngx_http_core_run_phases(r);
+    ngx_http_run_posted_requests(c);
+}
+
+
 /* Its address tells these contexts from the pool's other cleanups. */
 static void
 ngx_http_rivet_lasting_ctx_end(void *data)
