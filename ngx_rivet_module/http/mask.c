@@ -1,207 +1,344 @@
 #include "http/mask.h"
 
 #include "core/percent.h"
+#include "core/text.h"
 
 
-/* This runs for each request, and memmem() is slow to start. */
-static ngx_inline u_char *
-ngx_http_rivet_mask_find(u_char *p, u_char *end, const char *word)
+#define ngx_http_rivet_mask_bytes(p, len) ngx_memset(p, '*', len)
+
+
+/* Most bytes are not escaped, and this runs for each request. */
+static ngx_inline u_char
+ngx_http_rivet_mask_take(ngx_str_t *text)
 {
-    size_t len = ngx_strlen(word);
+    if (text->data[0] == '%') {
+        return ngx_rivet_percent_take_byte(text);
+    }
 
-    while ((size_t) (end - p) >= len
-           && (p = memchr(p, word[0], end - p - len + 1))) {
-        if (ngx_memcmp(p, word, len) == 0) {
-            return p;
+    text->len--;
+
+    return *text->data++;
+}
+
+
+/* After a slash: is ".." next, by which nginx would serve another path? */
+static ngx_flag_t
+ngx_http_rivet_mask_climbs(ngx_str_t rest)
+{
+    static const ngx_str_t dots = ngx_string("..");
+
+    return ngx_rivet_percent_take_prefix(&rest, &dots)
+           && (rest.len == 0 || ngx_http_rivet_mask_take(&rest) == '/');
+}
+
+
+static ngx_inline ngx_flag_t
+ngx_http_rivet_mask_is_usual(u_char c)
+{
+    return (u_char) ((c | 0x20) - 'a') < 26 || (c >= '-' && c <= '9')
+           || c == '_' || c == '~' || c == '+' || c == '=' || c == '*';
+}
+
+
+/* Masks as much of "value" as can be a token. Returns its decoded length. */
+static size_t
+ngx_http_rivet_mask_value(const ngx_http_rivet_mask_t *mask, ngx_str_t value)
+{
+    u_char    c;
+    size_t    len = 0, usual_len = 0;
+    ngx_str_t rest = value, token = { 0, value.data }, usual = token;
+
+    while (rest.len) {
+        c = ngx_http_rivet_mask_take(&rest);
+
+        if (c <= ' ' || c >= 0x7f
+            || (c == '/' && ngx_http_rivet_mask_climbs(rest))) {
+            break;
         }
 
-        p++;
+        token.len = value.len - rest.len;
+
+        if (len++ == usual_len && ngx_http_rivet_mask_is_usual(c)) {
+            usual = token;
+            usual_len = len;
+        }
+    }
+
+    if (usual_len < len && mask->is_token && !mask->is_token(mask->data, token))
+    {
+        token = usual;
+        len = usual_len;
+    }
+
+    ngx_http_rivet_mask_bytes(token.data, token.len);
+
+    return len;
+}
+
+
+void
+ngx_http_rivet_mask_query(const ngx_http_rivet_mask_t *mask, ngx_str_t query)
+{
+    static const ngx_str_t name = ngx_string("rvt-token");
+
+    ngx_str_t param;
+
+    while (query.len) {
+        param = ngx_rivet_text_cut(&query, '&');
+
+        if (ngx_rivet_percent_take_prefix(&param, &name)
+            && ngx_rivet_text_after(&param, "=", &param))
+        {
+            (void) ngx_http_rivet_mask_value(mask, param);
+        }
+    }
+}
+
+
+/* Takes a segment of at least "least" decoded bytes off a path. */
+static ngx_str_t
+ngx_http_rivet_mask_segment(ngx_str_t *path, size_t least)
+{
+    ngx_str_t segment = *path;
+
+    for (/* void */; least && path->len; least--) {
+        (void) ngx_http_rivet_mask_take(path);
+    }
+
+    while (path->len && path->data[0] != '/' && path->data[0] != '?') {
+        path->data++;
+        path->len--;
+    }
+
+    segment.len -= path->len;
+
+    return segment;
+}
+
+
+/* Where a segment's token begins, or NULL. A name may hold an encoded "@". */
+static u_char *
+ngx_http_rivet_mask_token_start(ngx_str_t segment)
+{
+    u_char c, *at = memchr(segment.data, '@', segment.len);
+
+    while (segment.len) {
+        c = ngx_http_rivet_mask_take(&segment);
+
+        if (at ? segment.data > at : c == '@') {
+            return segment.data;
+        }
+
+        if (c == '/' && ngx_http_rivet_mask_climbs(segment)) {
+            break;
+        }
     }
 
     return NULL;
 }
 
 
-/* Passes over what ends nothing: most of any ID or token. */
-static ngx_inline u_char *
-ngx_http_rivet_mask_skip(u_char *p, const u_char *end)
+size_t
+ngx_http_rivet_mask_uri(const ngx_http_rivet_mask_t *mask, const ngx_str_t *uri)
 {
-    static const u_char stops[256] = {
-        [0] = 1,   ['\t'] = 1, [LF] = 1,  [CR] = 1,  [' '] = 1, ['"'] = 1,
-        ['%'] = 1, ['&'] = 1,  ['/'] = 1, ['?'] = 1, ['@'] = 1
-    };
+    static const ngx_str_t gateway = ngx_string("gateway");
 
-    while (p < end && !stops[*p]) {
-        p++;
+    u_char    *token;
+    size_t     len, longest = 0;
+    ngx_str_t  rest = *uri, segment;
+    ngx_flag_t any = mask->any_path, actor = 0;
+
+    if (rest.len
+        && !(memchr(rest.data, '@', rest.len)
+             || memchr(rest.data, '%', rest.len)))
+    {
+        (void) ngx_rivet_text_cut(&rest, '?');
+        ngx_http_rivet_mask_query(mask, rest);
+        return 0;
     }
 
-    return p;
-}
+    while (rest.len && !ngx_rivet_text_after(&rest, "?", &rest)) {
 
-
-/* A token has no white space. A quote may be part of it, or close a value. */
-static ngx_flag_t
-ngx_http_rivet_mask_ends(const u_char *p, const u_char *end)
-{
-    if (p < end && *p == '"') {
-        p++;
-        p += p < end && *p == ',';
-    }
-
-    return p == end || *p <= ' ';
-}
-
-
-static u_char *
-ngx_http_rivet_mask_until(u_char *start, u_char *end, u_char stop)
-{
-    u_char *p = ngx_http_rivet_mask_skip(start, end);
-
-    while (!ngx_http_rivet_mask_ends(p, end) && *p != stop) {
-        p = ngx_http_rivet_mask_skip(p + 1, end);
-    }
-
-    ngx_memset(start, '*', p - start);
-
-    return p;
-}
-
-
-/* Masks the token at "*at", moves past it, and returns its decoded length. */
-static size_t
-ngx_http_rivet_mask_segment(u_char **at, u_char *end, size_t least)
-{
-    u_char   *p;
-    size_t    n = 0;
-    ngx_str_t rest = { end - *at, *at };
-
-    for (;; n++) {
-        p = ngx_http_rivet_mask_skip(rest.data, end);
-        n += p - rest.data;
-
-        if (ngx_http_rivet_mask_ends(p, end)
-            || (n >= least && (*p == '/' || *p == '?')))
-        {
-            break;
+        if (ngx_rivet_text_after(&rest, "/", &rest)) {
+            continue;
         }
 
-        rest = (ngx_str_t){ end - p, p };
-        (void) ngx_rivet_percent_take_byte(&rest);
+        segment = ngx_http_rivet_mask_segment(&rest, 0);
+        token = actor || any ? ngx_http_rivet_mask_token_start(segment) : NULL;
+
+        if (token == NULL) {
+
+            /* a decoded name may hold slashes too */
+
+            actor = (actor && mask->least)
+                    || (ngx_rivet_percent_take_prefix(&segment, &gateway)
+                        && segment.len == 0);
+            continue;
+        }
+
+        rest = (ngx_str_t){ rest.data + rest.len - token, token };
+        segment = ngx_http_rivet_mask_segment(&rest, mask->least);
+
+        len = ngx_http_rivet_mask_value(mask, segment);
+        longest = ngx_max(longest, len);
+        actor = 0;
+        any = 0;
     }
 
-    ngx_memset(*at, '*', p - *at);
-    *at = p;
+    ngx_http_rivet_mask_query(mask, rest);
 
-    return n;
+    return longest;
 }
 
 
-/* Leaves "*at" after the path's first "@", encoded or not, or at its end. */
+/* Takes the next word off a line, without the quotes that nginx puts around. */
 static ngx_flag_t
-ngx_http_rivet_mask_seek(u_char **at, u_char *end)
+ngx_http_rivet_mask_word(ngx_str_t *line, ngx_str_t *word)
 {
-    u_char    c;
-    ngx_str_t rest;
+    u_char *p, *end;
 
-    do {
-        *at = ngx_http_rivet_mask_skip(*at, end);
+    if (line->len == 0) {
+        return 0;
+    }
 
-        if (*at == end || **at <= ' ' || **at == '?') {
-            return 0;
-        }
+    end = line->data + line->len;
 
-        rest = (ngx_str_t){ end - *at, *at };
-        c = ngx_rivet_percent_take_byte(&rest);
-        *at = rest.data;
+    for (p = line->data; p < end && *p <= ' '; p++) {
+        /* void */
+    }
 
-    } while (c != '@');
+    p += p < end && *p == '"';
+
+    for (word->data = p; p<end && * p> ' '; p++) {
+        /* void */
+    }
+
+    *line = (ngx_str_t){ end - p, p };
+    word->len = p - word->data;
+
+    if (word->len >= 2 && p[-2] == '"' && p[-1] == ',') {
+        word->len -= 2;
+
+    } else if (word->len && p[-1] == '"') {
+        word->len--;
+    }
 
     return 1;
 }
 
 
-static size_t
-ngx_http_rivet_mask_paths(u_char *p, u_char *end, ngx_flag_t any_path,
-                          size_t least)
+/* Masks the value of each header line that has this name, and this scheme. */
+static void
+ngx_http_rivet_mask_header(ngx_str_t line, const char *name, const char *scheme)
 {
-    size_t len, longest = 0;
+    ngx_str_t word, rest;
 
-    p = any_path ? ngx_strlchr(p, end, '/')
-                 : ngx_http_rivet_mask_find(p, end, "gateway");
+    while (ngx_http_rivet_mask_word(&line, &word)) {
 
-    while (p) {
-        if (ngx_http_rivet_mask_seek(&p, end)) {
-            len = ngx_http_rivet_mask_segment(&p, end, least);
-            longest = ngx_max(longest, len);
+        if (!ngx_rivet_text_begins_nocase(&word, name)) {
+            continue;
         }
 
-        p = ngx_http_rivet_mask_find(p, end, "gateway");
+        rest.data = word.data + ngx_strlen(name);
+        rest.len = line.data + line.len - rest.data;
+
+        if (scheme
+            && !(ngx_http_rivet_mask_word(&rest, &word)
+                 && ngx_rivet_text_is_nocase(&word, scheme)))
+        {
+            continue;
+        }
+
+        if (ngx_http_rivet_mask_word(&rest, &word)) {
+            ngx_http_rivet_mask_bytes(word.data, word.len);
+        }
+    }
+}
+
+
+void
+ngx_http_rivet_mask_bearer(ngx_str_t *text)
+{
+    ngx_http_rivet_mask_header(*text, "authorization:", "bearer");
+}
+
+
+/* For a word that may be a list of subprotocols, which a URI is not. */
+static void
+ngx_http_rivet_mask_protocols(ngx_str_t list)
+{
+    static const char header[] = "sec-websocket-protocol:";
+
+    ngx_str_t item;
+
+    if (ngx_rivet_text_begins_nocase(&list, header)) {
+        list.data += sizeof(header) - 1;
+        list.len -= sizeof(header) - 1;
+    }
+
+    while (list.len) {
+        item = ngx_rivet_text_cut(&list, ',');
+
+        if (ngx_rivet_text_after(&item, "rivet_token.", &item)) {
+            ngx_http_rivet_mask_bytes(item.data, item.len);
+
+        } else if (memchr(item.data, '/', item.len)) {
+            return;
+        }
+    }
+}
+
+
+/* Those that nginx quotes as the client sent them need no "least". */
+static size_t
+ngx_http_rivet_mask_uris(ngx_str_t line, size_t least)
+{
+    size_t                len, longest = 0;
+    ngx_str_t             word, before = ngx_null_string;
+    ngx_http_rivet_mask_t mask = { .least = least };
+
+    for (/* void */; ngx_http_rivet_mask_word(&line, &word); before = word) {
+
+        if (ngx_rivet_text_is(&before, "args:")) {
+            ngx_http_rivet_mask_query(&mask, word);
+
+        } else if (ngx_rivet_text_is(&before, "request:")
+                   || ngx_rivet_text_is(&before, "referrer:"))
+        {
+            mask.least = 0;
+
+        } else if (ngx_rivet_text_is(&before, "subrequest:")
+                   || ngx_rivet_text_is(&before, "upstream:"))
+        {
+            mask.least = least;
+        }
+
+        len = ngx_http_rivet_mask_uri(&mask, &word);
+        longest = ngx_max(longest, len);
     }
 
     return longest;
 }
 
 
-size_t
-ngx_http_rivet_mask_url(ngx_str_t *text, ngx_flag_t any_path, size_t least)
-{
-    u_char    *p = text->data, *end;
-    ngx_flag_t escapes;
-
-    if (text->len == 0) {
-        return 0;
-    }
-
-    end = p + text->len;
-    escapes = memchr(p, '%', text->len) != NULL;
-
-    if (escapes || memchr(p, '=', text->len)) {
-        while ((p = ngx_http_rivet_mask_find(p, end, "rvt-token"))) {
-            p += sizeof("rvt-token") - 1;
-
-            if (p < end && (*p == '=' || *p == '%')) {
-                p = ngx_http_rivet_mask_until(p + (*p == '='), end, '&');
-            }
-        }
-    }
-
-    if (escapes || memchr(text->data, '@', text->len)) {
-        return ngx_http_rivet_mask_paths(text->data, end, any_path, least);
-    }
-
-    return 0;
-}
-
-
 void
 ngx_http_rivet_mask_line(ngx_str_t *text)
 {
-    static const ngx_str_t before[] = { ngx_string("x-rivet-token:"),
-                                        ngx_string("authorization: bearer"),
-                                        ngx_string("rivet_token.") };
-
-    u_char    *p, *end = text->data + text->len;
-    size_t     len;
-    ngx_uint_t i;
+    size_t    len;
+    ngx_str_t rest = *text, word;
 
     /* a line may quote a path both raw and decoded */
 
-    len = ngx_http_rivet_mask_url(text, 0, 0);
+    len = ngx_http_rivet_mask_uris(*text, 0);
 
     if (len) {
-        (void) ngx_http_rivet_mask_url(text, 0, len);
+        (void) ngx_http_rivet_mask_uris(*text, len);
     }
 
-    for (i = 0; i < sizeof(before) / sizeof(before[0]); i++) {
-        p = text->data;
-
-        while (
-            (p = ngx_strlcasestrn(p, end, before[i].data, before[i].len - 1))) {
-            for (p += before[i].len; p < end && *p == ' '; p++) {
-                /* void */
-            }
-
-            p = ngx_http_rivet_mask_until(p, end, ' ');
-        }
+    while (ngx_http_rivet_mask_word(&rest, &word)) {
+        ngx_http_rivet_mask_protocols(word);
     }
+
+    ngx_http_rivet_mask_header(*text, "x-rivet-token:", NULL);
+    ngx_http_rivet_mask_bearer(text);
 }

@@ -7,6 +7,7 @@
 #include "http/hooks/upstream.h"
 #include "http/mask.h"
 #include "http/proxy/proxy.h"
+#include "http/reply.h"
 
 
 static void *
@@ -18,6 +19,8 @@ ngx_http_rivet_create_main_conf(ngx_conf_t *cf)
 
     if (rmcf == NULL
         || ngx_array_init(&rmcf->upstreams, cf->pool, 1, sizeof(void *))
+               != NGX_OK
+        || ngx_array_init(&rmcf->route_tokens, cf->pool, 1, sizeof(void *))
                != NGX_OK
         || ngx_array_init(&rmcf->levels, cf->pool, 8,
                           sizeof(ngx_http_conf_ctx_t))
@@ -154,17 +157,31 @@ ngx_http_rivet_init(ngx_conf_t *cf)
         if (ngx_http_rivet_find_fallback(cf, &levels[i]) != NGX_OK) {
             return NGX_ERROR;
         }
+
+        rmcf->has_tokens |= ngx_http_rivet_takes_tokens(levels[i].loc_conf);
     }
 
-    ngx_http_rivet_add_response_filter();
-    ngx_http_rivet_add_body_filter();
-
-    if (ngx_http_rivet_balancer_check(cf) != NGX_OK
-        || ngx_http_rivet_add_first_handler(cf, NGX_HTTP_PREACCESS_PHASE,
-                                            ngx_http_rivet_preaccess_handler)
-               != NGX_OK)
-    {
+    if (ngx_http_rivet_balancer_check(cf) != NGX_OK) {
         return NGX_ERROR;
+    }
+
+    if (ngx_http_rivet_routes_actors(rmcf) || rmcf->has_api) {
+        ngx_http_rivet_add_limit_filters();
+    }
+
+    if (ngx_http_rivet_routes_actors(rmcf)) {
+        ngx_http_rivet_add_response_filter();
+
+        if (ngx_http_rivet_add_first_handler(cf, NGX_HTTP_PREACCESS_PHASE,
+                                             ngx_http_rivet_preaccess_handler)
+            != NGX_OK)
+        {
+            return NGX_ERROR;
+        }
+    }
+
+    if (!rmcf->has_tokens) {
+        return NGX_OK;
     }
 
     return ngx_http_rivet_around_access_logs(cf, ngx_http_rivet_mask_request,
@@ -222,8 +239,14 @@ ngx_http_rivet_init_module(ngx_cycle_t *cycle)
         return NGX_ERROR;
     }
 
+    if (!rmcf->has_tokens) {
+        return NGX_OK;
+    }
+
     return ngx_http_rivet_edit_error_logs(cycle, &rmcf->levels,
-                                          ngx_http_rivet_mask_line);
+                                          ngx_http_rivet_routes_actors(rmcf)
+                                              ? ngx_http_rivet_mask_line
+                                              : ngx_http_rivet_mask_bearer);
 }
 
 

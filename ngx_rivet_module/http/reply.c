@@ -1,5 +1,20 @@
 #include "http/reply.h"
 
+#include "http/hooks/phases.h"
+
+
+/* A body that one of this module's handlers has asked for. */
+typedef struct {
+    ngx_http_request_t *request;
+    void              **loc_conf;
+    off_t               max;
+    off_t               size; /* as declared, or as read so far */
+} ngx_http_rivet_limit_t;
+
+
+static ngx_http_request_body_filter_pt  ngx_http_rivet_next_body_filter;
+static ngx_http_output_header_filter_pt ngx_http_rivet_next_header_filter;
+
 
 ngx_int_t
 ngx_http_rivet_send(ngx_http_request_t *r, ngx_uint_t status, const char *type,
@@ -68,13 +83,117 @@ ngx_http_rivet_send_error(ngx_http_request_t *r, ngx_uint_t status,
 }
 
 
+/* Its address tells a limit from the pool's other cleanups. */
+static void
+ngx_http_rivet_limit_end(void *data)
+{
+    ((ngx_http_rivet_limit_t *) data)->request = NULL;
+}
+
+
+/* A redirect leaves the limit behind. */
+static ngx_http_rivet_limit_t *
+ngx_http_rivet_limit(ngx_http_request_t *r)
+{
+    ngx_pool_cleanup_t     *cln;
+    ngx_http_rivet_limit_t *limit;
+
+    for (cln = r->pool->cleanup; cln; cln = cln->next) {
+        limit = cln->data;
+
+        if (cln->handler == ngx_http_rivet_limit_end && limit->request == r
+            && limit->loc_conf == r->loc_conf)
+        {
+            return limit;
+        }
+    }
+
+    return NULL;
+}
+
+
+/* nginx holds a body of unknown length only to "client_max_body_size". */
+static ngx_int_t
+ngx_http_rivet_limit_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
+{
+    ngx_chain_t            *cl;
+    ngx_http_rivet_limit_t *limit;
+
+    limit = r->headers_in.chunked ? ngx_http_rivet_limit(r) : NULL;
+
+    for (cl = in; limit && cl; cl = cl->next) {
+        limit->size += ngx_buf_size(cl->buf);
+
+        if (limit->size > limit->max) {
+            r->lingering_close = 1;
+            return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
+        }
+    }
+
+    return ngx_http_rivet_next_body_filter(r, in);
+}
+
+
+ngx_flag_t
+ngx_http_rivet_body_is_too_large(ngx_http_request_t *r)
+{
+    ngx_http_rivet_limit_t *limit = ngx_http_rivet_limit(r);
+
+    return limit && limit->size > limit->max;
+}
+
+
+/* A body filter can only give a status, for which nginx sends its own page. */
+static ngx_int_t
+ngx_http_rivet_limit_header_filter(ngx_http_request_t *r)
+{
+    ngx_int_t rc;
+
+    if (!ngx_http_rivet_sends_error_page(r)
+        || !ngx_http_rivet_body_is_too_large(r)) {
+        return ngx_http_rivet_next_header_filter(r);
+    }
+
+    r->err_status = 0;
+
+    rc = ngx_http_rivet_send_error(
+        r, NGX_HTTP_REQUEST_ENTITY_TOO_LARGE, "api.too_large",
+        "the body is larger than %O KiB", ngx_http_rivet_limit(r)->max / 1024);
+
+    return ngx_http_rivet_omit_error_page(r, rc);
+}
+
+
+void
+ngx_http_rivet_add_limit_filters(void)
+{
+    ngx_http_rivet_next_body_filter = ngx_http_top_request_body_filter;
+    ngx_http_top_request_body_filter = ngx_http_rivet_limit_body_filter;
+
+    ngx_http_rivet_next_header_filter = ngx_http_top_header_filter;
+    ngx_http_top_header_filter = ngx_http_rivet_limit_header_filter;
+}
+
+
 ngx_int_t
 ngx_http_rivet_read_body(ngx_http_request_t *r, size_t limit,
                          ngx_http_client_body_handler_pt handler)
 {
-    ngx_int_t rc;
+    off_t               declared = ngx_max(r->headers_in.content_length_n, 0);
+    ngx_int_t           rc;
+    ngx_pool_cleanup_t *cln;
 
-    if (r->headers_in.content_length_n > (off_t) limit) {
+    cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_rivet_limit_t));
+    if (cln == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    cln->handler = ngx_http_rivet_limit_end;
+
+    *(ngx_http_rivet_limit_t *) cln->data =
+        (ngx_http_rivet_limit_t){ r, r->loc_conf, (off_t) limit, declared };
+
+    if (declared > (off_t) limit) {
         return NGX_DECLINED;
     }
 

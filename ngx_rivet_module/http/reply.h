@@ -28,14 +28,21 @@ ngx_int_t ngx_http_rivet_send_error(ngx_http_request_t *r, ngx_uint_t status,
                                     const char *error, const char *fmt, ...);
 
 
+/* For a configuration that reads bodies; before the filter of REST calls. */
+void ngx_http_rivet_add_limit_filters(void);
+
 /*
  * Reads the request body and runs "handler", perhaps before this returns, which
  * must finalize the request. The result is then NGX_DONE, for a content handler
  * to return. Otherwise the handler does not run: NGX_DECLINED means that the
  * declared length is over "limit", and the rest are statuses to finalize with.
+ *
+ * A body of unknown length ends in 413 as soon as it is over the limit. The
+ * answer is "api.too_large", unless a filter that runs earlier gives another.
  */
-ngx_int_t ngx_http_rivet_read_body(ngx_http_request_t *r, size_t limit,
-                                   ngx_http_client_body_handler_pt handler);
+ngx_int_t  ngx_http_rivet_read_body(ngx_http_request_t *r, size_t limit,
+                                    ngx_http_client_body_handler_pt handler);
+ngx_flag_t ngx_http_rivet_body_is_too_large(ngx_http_request_t *r);
 
 /*
  * In that handler: the body as one string in the request's pool. NGX_DECLINED

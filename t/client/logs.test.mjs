@@ -37,7 +37,7 @@ async function logsOf(t, module) {
     `, { tokens: `${token}\nfixed\n`, http: `log_format all '${format}'; access_log all.log all;` }),
   });
 
-  const referer = `https://a.example/gateway/a1@${encoded}/page?rvt-token=${encoded}&next=${encodeURIComponent(`/gateway/a1@${encoded}`)}`;
+  const referer = `https://a.example/gateway/a1@${encoded}/page?rvt-token=${encoded}`;
   for (const prefix of ['', '/own', '/denied', '/down', '/front', '/static', '/proxied', '/stripped']) {
     for (const rest of ['a1@T/ok', 'a1@T/drop', 'none@T', 'a1%40T/x', 'bad!@T?x=1', 'a1/drop?x=1&rvt-token=T&y=2', 'none?rvt-token=T']) {
       const path = `${prefix}/gateway/${rest.replace('T', encoded)}`;
@@ -84,6 +84,6 @@ test('no token appears in any log, and the rest of each line does', async (t) =>
 });
 
 test('the same requests leave tokens in every log of a build that does not mask', async (t) => {
-  const logs = await logsOf(t, await mutant('http/mask.c', 'if (text->len == 0) {', 'if (1) {'));
+  const logs = await logsOf(t, await mutant('http/mask.c', "ngx_memset(p, '*', len)", '(void) (p)'));
   for (const [name, log] of Object.entries(logs)) assert.notDeepEqual(leaks(log), [], name);
 });

@@ -187,7 +187,7 @@ test('a creation that may have been stored is never answered with 503, which cli
 
 test('a client may leave in the middle of a call', async () => {
   await leaveDuring(gw, proxy.rule({ key: `actors/${keyedId('room', 'left')}` }, { hold: 'reply' }), '/open/actors', room('left'));
-  assert.equal((await call('PUT', '/actors', room('left'))).json.created, true);
+  assert.equal((await call('PUT', '/actors', room('left'))).json.actor.key, 'left');
 });
 
 test('the fallback gets what is not ours, as it was sent', async () => {

@@ -51,8 +51,6 @@ ngx_int_t ngx_http_rivet_authorize(ngx_http_rivet_ctx_t *ctx);
 
 /* body.c */
 
-void ngx_http_rivet_add_body_filter(void);
-
 /* The phases go on once the body is in the address, perhaps at once. */
 ngx_int_t ngx_http_rivet_read_rest_body(ngx_http_rivet_ctx_t *ctx);
 
@@ -85,8 +83,12 @@ void ngx_http_rivet_add_response_filter(void);
 ngx_int_t ngx_http_rivet_rest_metadata(ngx_http_request_t *r);
 ngx_int_t ngx_http_rivet_rest(ngx_http_rivet_ctx_t *ctx);
 
-/* logs.c: the first handler of the log phase, and the last. */
+/* logs.c */
 
+/* Is a bearer token in this merged location one of the gateway's? */
+ngx_flag_t ngx_http_rivet_takes_tokens(void **loc_conf);
+
+/* The first handler of the log phase, and the last. */
 ngx_int_t ngx_http_rivet_mask_request(ngx_http_request_t *r);
 ngx_int_t ngx_http_rivet_mask_restore(ngx_http_request_t *r);
 

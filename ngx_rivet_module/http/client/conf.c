@@ -86,13 +86,36 @@ ngx_http_rivet_prefix(ngx_http_core_loc_conf_t *clcf, ngx_str_t inherited)
 }
 
 
+static ngx_int_t
+ngx_http_rivet_add_route_tokens(ngx_array_t             *all,
+                                ngx_http_rivet_tokens_t *tokens)
+{
+    ngx_http_rivet_tokens_t **slot = all->elts;
+
+    if (all->nelts && slot[all->nelts - 1] == tokens) {
+        return NGX_OK;
+    }
+
+    slot = ngx_array_push(all);
+    if (slot == NULL) {
+        return NGX_ERROR;
+    }
+
+    *slot = tokens;
+
+    return NGX_OK;
+}
+
+
 char *
 ngx_http_rivet_client_merge(ngx_conf_t *cf, ngx_http_rivet_loc_conf_t *prev,
                             ngx_http_rivet_loc_conf_t *conf)
 {
-    ngx_http_core_loc_conf_t *clcf;
+    ngx_http_core_loc_conf_t   *clcf;
+    ngx_http_rivet_main_conf_t *rmcf;
 
     clcf = ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module);
+    rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_rivet_module);
 
     conf->tokens = conf->tokens ? conf->tokens : prev->tokens;
     conf->origins = conf->origins ? conf->origins : prev->origins;
@@ -115,8 +138,14 @@ ngx_http_rivet_client_merge(ngx_conf_t *cf, ngx_http_rivet_loc_conf_t *prev,
         return NGX_CONF_ERROR;
     }
 
-    return ngx_http_rivet_tokens_require(cf, "rivet_route") ? NGX_CONF_OK
-                                                            : NGX_CONF_ERROR;
+    if (ngx_http_rivet_tokens_require(cf, "rivet_route") == NULL
+        || ngx_http_rivet_add_route_tokens(&rmcf->route_tokens, conf->tokens)
+               != NGX_OK)
+    {
+        return NGX_CONF_ERROR;
+    }
+
+    return NGX_CONF_OK;
 }
 
 

@@ -1,5 +1,7 @@
-/* Keeps tokens out of the access logs, in every location. */
+/* Keeps tokens out of the access logs. */
 
+#include "core/percent.h"
+#include "http/cache/module.h"
 #include "http/client/client.h"
 #include "http/mask.h"
 
@@ -20,20 +22,29 @@ static ngx_http_rivet_places_t ngx_http_rivet_masked;
 
 
 /*
- * Variables point at the request's own bytes, so those are what is masked. A
- * subrequest shares them with a request that is still running, and a redirect's
- * may be the configuration's: they are put back afterwards.
+ * Variables point at the request's own bytes, so those are what is masked. They
+ * may be the configuration's, or shared with a request that is still running,
+ * so they are put back afterwards. One that cannot be saved is left empty.
  */
 static ngx_str_t *
 ngx_http_rivet_mask_borrow(ngx_http_request_t *r, ngx_str_t *text)
 {
+    ngx_str_t                saved;
     ngx_http_rivet_places_t *masked = &ngx_http_rivet_masked;
 
-    if (r->internal && text->len) {
-        masked->place[masked->count] = *text;
-        masked->saved[masked->count] = ngx_rivet_text_copy(r->pool, text);
-        masked->count++;
+    if (text->len == 0) {
+        return text;
     }
+
+    saved = ngx_rivet_text_copy(r->pool, text);
+
+    if (saved.data == NULL) {
+        text->len = 0;
+        return text;
+    }
+
+    masked->place[masked->count] = *text;
+    masked->saved[masked->count++] = saved;
 
     return text;
 }
@@ -53,7 +64,7 @@ ngx_http_rivet_mask_restore(ngx_http_request_t *r)
 
         /* a string that needed no masking may be read-only */
 
-        if (saved->data && !ngx_rivet_text_equal(place, saved)) {
+        if (!ngx_rivet_text_equal(place, saved)) {
             ngx_memcpy(place->data, saved->data, saved->len);
         }
     }
@@ -65,34 +76,61 @@ ngx_http_rivet_mask_restore(ngx_http_request_t *r)
 static void
 ngx_http_rivet_mask_whole(ngx_http_request_t *r, ngx_str_t text)
 {
-    if (text.len) {
-        ngx_memset(ngx_http_rivet_mask_borrow(r, &text)->data, '*', text.len);
+    if (ngx_http_rivet_mask_borrow(r, &text)->len) {
+        ngx_memset(text.data, '*', text.len);
     }
 }
 
 
-/* In HTTP/1 most of these strings are parts of the request line. */
-static size_t
-ngx_http_rivet_mask_part(ngx_http_request_t *r, ngx_str_t *text,
-                         ngx_flag_t any_path, size_t least)
+static ngx_flag_t
+ngx_http_rivet_mask_is_known(void *data, ngx_str_t value)
 {
-    ngx_str_t *line = &r->request_line;
+    static const ngx_str_t no_scope = ngx_string("");
 
-    if (text != line
-        && (uintptr_t) text->data - (uintptr_t) line->data < line->len) {
-        return least;
+    ngx_uint_t                i;
+    ngx_http_request_t       *r = data;
+    ngx_array_t              *all = &ngx_http_rivet_main_conf(r)->route_tokens;
+    ngx_http_rivet_tokens_t **tokens = all->elts;
+
+    if (ngx_rivet_percent_decode(r->pool, &value, 0) != NGX_OK) {
+        return 1;
     }
 
-    return ngx_http_rivet_mask_url(ngx_http_rivet_mask_borrow(r, text),
-                                   any_path, least);
+    for (i = 0; i < all->nelts; i++) {
+        if (!tokens[i]->off
+            && ngx_http_rivet_tokens_check(tokens[i], &value, &no_scope)
+                   != NGX_HTTP_UNAUTHORIZED)
+        {
+            return 1;
+        }
+    }
+
+    return 0;
+}
+
+
+/* In HTTP/1 most strings are parts of the request line. */
+static ngx_flag_t
+ngx_http_rivet_is_in_line(ngx_http_request_t *r, ngx_str_t *text)
+{
+    return (uintptr_t) text->data - (uintptr_t) r->request_line.data
+           < r->request_line.len;
 }
 
 
 static void
-ngx_http_rivet_mask_uris(ngx_http_request_t *r, ngx_flag_t any_path)
+ngx_http_rivet_mask_request_uris(ngx_http_request_t   *r,
+                                 ngx_http_rivet_ctx_t *ctx)
 {
-    size_t  len, raw;
-    u_char *p;
+    size_t                len, raw = 0;
+    u_char               *p;
+    ngx_http_rivet_mask_t mask = { .data = r };
+
+    /* an application gets these values, so its log must show what is odd */
+
+    if (ctx == NULL || ctx->address.addressee == NGX_HTTP_RIVET_FOR_NOBODY) {
+        mask.is_token = ngx_http_rivet_mask_is_known;
+    }
 
     /* what "$request" shows of a request line that nginx could not parse */
 
@@ -106,15 +144,47 @@ ngx_http_rivet_mask_uris(ngx_http_request_t *r, ngx_flag_t any_path)
         r->request_line = (ngx_str_t){ p - r->request_start, r->request_start };
     }
 
-    len = ngx_http_rivet_mask_part(r, &r->request_line, 0, 0);
-    raw = ngx_http_rivet_mask_part(r, &r->unparsed_uri, any_path, 0);
-
-    (void) ngx_http_rivet_mask_part(r, &r->uri, 0, raw ? raw : len);
-    (void) ngx_http_rivet_mask_part(r, &r->args, 0, 0);
+    len = ngx_http_rivet_mask_uri(
+        &mask, ngx_http_rivet_mask_borrow(r, &r->request_line));
 
     if (r->headers_in.referer) {
-        (void) ngx_http_rivet_mask_part(r, &r->headers_in.referer->value, 0, 0);
+        (void) ngx_http_rivet_mask_uri(
+            &mask,
+            ngx_http_rivet_mask_borrow(r, &r->headers_in.referer->value));
     }
+
+    if (!ngx_http_rivet_is_in_line(r, &r->unparsed_uri)) {
+        mask.any_path = ctx && ctx->odd_path;
+        raw = ngx_http_rivet_mask_uri(
+            &mask, ngx_http_rivet_mask_borrow(r, &r->unparsed_uri));
+    }
+
+    if (!ngx_http_rivet_is_in_line(r, &r->args)) {
+        ngx_http_rivet_mask_query(&mask,
+                                  *ngx_http_rivet_mask_borrow(r, &r->args));
+    }
+
+    if (!ngx_http_rivet_is_in_line(r, &r->uri)) {
+        mask.any_path = 0;
+        mask.least = raw ? raw : len;
+        mask.is_token = mask.least ? NULL : mask.is_token;
+
+        (void) ngx_http_rivet_mask_uri(&mask,
+                                       ngx_http_rivet_mask_borrow(r, &r->uri));
+    }
+}
+
+
+ngx_flag_t
+ngx_http_rivet_takes_tokens(void **loc_conf)
+{
+    ngx_http_rivet_loc_conf_t       *rlcf;
+    ngx_http_rivet_purge_loc_conf_t *plcf;
+
+    rlcf = loc_conf[ngx_http_rivet_module.ctx_index];
+    plcf = loc_conf[ngx_http_rivet_purge_module.ctx_index];
+
+    return rlcf->tokens || (plcf->requests && plcf->requests->tokens);
 }
 
 
@@ -129,10 +199,13 @@ ngx_http_rivet_mask_request(ngx_http_request_t *r)
         ctx = ngx_http_rivet_parse_early(r);
     }
 
-    ngx_http_rivet_mask_uris(r, ctx && ctx->odd_path);
+    if (ngx_http_rivet_routes_actors(ngx_http_rivet_main_conf(r))) {
+        ngx_http_rivet_mask_request_uris(r, ctx);
+    }
 
     if (r->headers_in.authorization
-        && (ctx || ngx_http_rivet_loc_conf(r)->tokens)) {
+        && (ctx || ngx_http_rivet_takes_tokens(r->loc_conf)))
+    {
         ngx_http_rivet_mask_whole(r, ngx_http_rivet_bearer(r));
     }
 

@@ -1,7 +1,7 @@
 /* Rivet's headers on every response, and its errors in place of nginx's. */
 
 #include "http/client/cors.h"
-#include "http/headers.h"
+#include "http/reply.h"
 
 static ngx_http_output_header_filter_pt ngx_http_rivet_next_header_filter;
 
@@ -114,7 +114,11 @@ ngx_http_rivet_header_filter(ngx_http_request_t *r)
         ctx->fell_back = 0;
 
         /* this comes back here */
-        rc = ngx_http_rivet_fail_with_status(ctx, r->err_status);
+        rc = ngx_http_rivet_body_is_too_large(r)
+                 ? ngx_http_rivet_fail(ctx, r->err_status,
+                                       "guard.invalid_request",
+                                       "The body is at most 65536 bytes.")
+                 : ngx_http_rivet_fail_with_status(ctx, r->err_status);
 
         return ngx_http_rivet_omit_error_page(r, rc);
     }

@@ -1,5 +1,10 @@
 #include "http/hooks/logs.h"
 
+typedef struct {
+    ngx_log_t *head;
+    ngx_log_t  real; /* what the head was */
+} ngx_http_rivet_log_t;
+
 static void (*ngx_http_rivet_edit_line)(ngx_str_t *line);
 
 
@@ -38,24 +43,39 @@ ngx_http_rivet_log_writer(ngx_log_t *log, ngx_uint_t level, u_char *buf,
 }
 
 
-static ngx_int_t
-ngx_http_rivet_log_prepend(ngx_pool_t *pool, ngx_log_t *log)
+static void
+ngx_http_rivet_log_restore(void *data)
 {
-    ngx_log_t *real;
+    ngx_http_rivet_log_t *log = data;
 
-    if (log->writer == ngx_http_rivet_log_writer) {
+    log->head->writer = log->real.writer;
+    log->head->next = log->real.next;
+}
+
+
+static ngx_int_t
+ngx_http_rivet_log_prepend(ngx_pool_t *pool, ngx_log_t *head)
+{
+    ngx_pool_cleanup_t   *cln;
+    ngx_http_rivet_log_t *log;
+
+    if (head->writer == ngx_http_rivet_log_writer) {
         return NGX_OK;
     }
 
-    real = ngx_palloc(pool, sizeof(ngx_log_t));
-    if (real == NULL) {
+    cln = ngx_pool_cleanup_add(pool, sizeof(ngx_http_rivet_log_t));
+    if (cln == NULL) {
         return NGX_ERROR;
     }
 
-    *real = *log;
+    cln->handler = ngx_http_rivet_log_restore;
 
-    log->writer = ngx_http_rivet_log_writer;
-    log->next = real;
+    log = cln->data;
+    log->head = head;
+    log->real = *head;
+
+    head->writer = ngx_http_rivet_log_writer;
+    head->next = &log->real;
 
     return NGX_OK;
 }

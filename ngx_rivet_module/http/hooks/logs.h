@@ -24,7 +24,11 @@ ngx_int_t ngx_http_rivet_around_access_logs(ngx_conf_t         *cf,
  * head can edit it for the rest. Unlike a request's log handler, that sees the
  * message too, and requests that fail before any module runs.
  *
+ * One cleanup of the cycle's pool unloads the module, and nginx logs after
+ * that. Cleanups run last first, so one that is added here can undo the change.
+ *
  * Test: client/logs, "no token appears in any log"
+ * Test: client/neighbour, "reloads and stops cleanly at debug level"
  */
 ngx_int_t ngx_http_rivet_edit_error_logs(ngx_cycle_t *cycle,
                                          ngx_array_t *levels,
