@@ -33,6 +33,46 @@ ngx_rivet_bus_log_blindness(ngx_rivet_bus_t *bus)
 }
 
 
+void
+ngx_rivet_bus_watch(ngx_rivet_bus_t *bus, ngx_rivet_watch_t *watch)
+{
+    ngx_queue_insert_tail(&bus->watches, &watch->queue);
+}
+
+
+void
+ngx_rivet_bus_unwatch(ngx_rivet_watch_t *watch)
+{
+    if (watch->queue.next) {
+        ngx_queue_remove(&watch->queue);
+        watch->queue.next = NULL;
+    }
+}
+
+
+static void
+ngx_rivet_bus_run_watches(ngx_rivet_bus_t *bus)
+{
+    ngx_rivet_watch_t last = { 0 }, *watch;
+
+    /* each goes to the back before it runs, so any may end or begin others */
+
+    ngx_rivet_bus_watch(bus, &last);
+
+    while (ngx_queue_head(&bus->watches) != &last.queue) {
+        watch = ngx_queue_data(ngx_queue_head(&bus->watches), ngx_rivet_watch_t,
+                               queue);
+
+        ngx_rivet_bus_unwatch(watch);
+        ngx_rivet_bus_watch(bus, watch);
+
+        watch->handler(watch->data);
+    }
+
+    ngx_rivet_bus_unwatch(&last);
+}
+
+
 static void
 ngx_rivet_bus_update(void *data)
 {
@@ -50,6 +90,7 @@ ngx_rivet_bus_update(void *data)
 
     ngx_rivet_subscribers_catch_up(bus);
     ngx_rivet_publications_settle(bus);
+    ngx_rivet_bus_run_watches(bus);
 
     /* a process that is shutting down stays for events yet to be written */
 
@@ -74,6 +115,8 @@ ngx_rivet_bus_start(ngx_rivet_bus_t *bus, ngx_cycle_t *cycle)
     bus->log = cycle->log;
     bus->running = 1;
     bus->serving = ngx_current_msec;
+
+    ngx_queue_init(&bus->watches);
 
     if (ngx_rivet_subscribers_start(bus, cycle->pool) != NGX_OK
         || ngx_rivet_publications_start(bus, cycle->pool) != NGX_OK)
@@ -125,6 +168,17 @@ ngx_msec_t
 ngx_rivet_bus_poll_age(ngx_rivet_bus_t *bus)
 {
     return ngx_rivet_elapsed(ngx_rivet_shared(bus)->polled);
+}
+
+
+void
+ngx_rivet_bus_hasten_poll(ngx_rivet_bus_t *bus)
+{
+    if (!bus->timing.fixed_poll
+        && ngx_atomic_cmp_set(&ngx_rivet_shared(bus)->hasten, 0, 1))
+    {
+        ngx_rivet_wakeup_all();
+    }
 }
 
 

@@ -59,6 +59,15 @@ struct ngx_rivet_publication_s {
     ngx_queue_t       queue;
 };
 
+typedef struct ngx_rivet_watch_s ngx_rivet_watch_t;
+
+/* Zeroed and owned by the caller. */
+struct ngx_rivet_watch_s {
+    void (*handler)(void *data);
+    void       *data;
+    ngx_queue_t queue;
+};
+
 typedef struct {
     ngx_rivet_name_t log;
     uint64_t         batch; /* the last one applied */
@@ -71,6 +80,9 @@ typedef struct {
     ngx_atomic_t events_published;
     ngx_atomic_t events_delivered;
     ngx_atomic_t batches_written;
+    ngx_atomic_t notices_sent;
+    ngx_atomic_t notices_failed;
+    ngx_atomic_t notices_refused;
 } ngx_rivet_bus_stats_t;
 
 
@@ -105,6 +117,13 @@ ngx_int_t ngx_rivet_bus_publish(ngx_rivet_bus_t *bus, const ngx_str_t *subject,
 /* Stops waiting; the event goes out all the same. Harmless at any time. */
 void ngx_rivet_bus_cancel(ngx_rivet_bus_t *bus, ngx_rivet_publication_t *p);
 
+/*
+ * Runs the handler whenever shared memory may have changed, and ten times a
+ * second. Ending a watch is harmless at any time, and in any handler.
+ */
+void ngx_rivet_bus_watch(ngx_rivet_bus_t *bus, ngx_rivet_watch_t *watch);
+void ngx_rivet_bus_unwatch(ngx_rivet_watch_t *watch);
+
 
 /* These take no lock. */
 
@@ -113,6 +132,9 @@ ngx_flag_t ngx_rivet_bus_is_ready(ngx_rivet_bus_t *bus);
 
 /* Not ready, or "max_lag" has passed without a full poll. */
 ngx_flag_t ngx_rivet_bus_is_blind(ngx_rivet_bus_t *bus);
+
+/* The next listing comes at the fastest pace, unless "poll" is given. */
+void ngx_rivet_bus_hasten_poll(ngx_rivet_bus_t *bus);
 
 /* Does this process poll? It also does the gateway's other periodic work. */
 ngx_flag_t ngx_rivet_bus_is_leader(ngx_rivet_bus_t *bus);

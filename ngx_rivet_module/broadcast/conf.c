@@ -1,11 +1,17 @@
 /* The directives "rivet_node" and "rivet_broadcast". */
 
-#include "broadcast/rules.h"
-#include "broadcast/shared.h"
+#include "broadcast/read/pace.h"
 #include "core/conf.h"
+#include "store/net/endpoint.h"
 
 
 #define NGX_RIVET_NODE_MAX (NGX_RIVET_NAME_MAX - 1 - NGX_RIVET_LOG_RANDOM)
+
+#ifndef NGX_RIVET_BATCH_PAUSE
+#define NGX_RIVET_BATCH_PAUSE 100 /* ms */
+#endif
+
+#define NGX_RIVET_BATCH_BURST 50  /* events */
 
 
 static ngx_int_t
@@ -18,6 +24,31 @@ ngx_rivet_bus_time_or_off(ngx_conf_t *cf, ngx_str_t *value, void *field)
 
     return ngx_rivet_conf_time(cf, value, field);
 }
+
+
+static ngx_int_t
+ngx_rivet_bus_url(ngx_conf_t *cf, ngx_str_t *value, void *field)
+{
+    ngx_str_t           *url = field;
+    ngx_rivet_endpoint_t endpoint;
+
+    *url = *value;
+
+    while (url->len && url->data[url->len - 1] == '/') {
+        url->len--;
+    }
+
+    return ngx_rivet_url_is_valid(url)
+               ? ngx_rivet_endpoint_parse(&endpoint, value, cf->pool)
+               : NGX_DECLINED;
+}
+
+
+static const ngx_rivet_param_t ngx_rivet_node_params[] = {
+    { "url=", ngx_rivet_bus_url, offsetof(ngx_rivet_bus_t, url),
+      NGX_RIVET_URL_RULE },
+    { NULL, NULL, 0, NULL }
+};
 
 
 static const ngx_rivet_param_t ngx_rivet_timing_params[] = {
@@ -42,9 +73,10 @@ ngx_rivet_bus_create(ngx_conf_t *cf)
     ngx_rivet_bus_t *bus = ngx_pcalloc(cf->pool, sizeof(ngx_rivet_bus_t));
 
     if (bus) {
-        bus->timing.poll = 250;
-        bus->timing.hint = 100;
-        bus->timing.batch = 100;
+        ngx_str_set(&bus->url, "");
+
+        bus->timing.poll = NGX_RIVET_POLL_FAST;
+        bus->timing.hint = NGX_CONF_UNSET_MSEC;
         bus->timing.retain = (ngx_msec_t) 3600 * 1000;
         bus->timing.max_lag = 30000;
     }
@@ -73,7 +105,7 @@ ngx_rivet_bus_set_node(ngx_conf_t *cf, ngx_rivet_bus_t *bus)
 
     bus->node = args[1];
 
-    return NGX_CONF_OK;
+    return ngx_rivet_conf_params(cf, 2, ngx_rivet_node_params, bus);
 }
 
 
@@ -87,11 +119,18 @@ ngx_rivet_bus_set_timing(ngx_conf_t *cf, ngx_rivet_bus_t *bus)
     }
 
     bus->has_timing = 1;
+    timing->poll = 0;
 
     if (ngx_rivet_conf_params(cf, 1, ngx_rivet_timing_params, timing)
         != NGX_CONF_OK)
     {
         return NGX_CONF_ERROR;
+    }
+
+    timing->fixed_poll = timing->poll != 0;
+
+    if (!timing->fixed_poll) {
+        timing->poll = NGX_RIVET_POLL_FAST;
     }
 
     if (timing->poll > NGX_RIVET_RETIRED_STAY / 2) {
@@ -114,6 +153,33 @@ ngx_rivet_bus_set_timing(ngx_conf_t *cf, ngx_rivet_bus_t *bus)
 }
 
 
+static void
+ngx_rivet_bus_init_timing(ngx_rivet_timing_t *timing, ngx_flag_t has_url)
+{
+    ngx_msec_t limit = timing->retain;
+
+    timing->fixed_hint = timing->hint != NGX_CONF_UNSET_MSEC;
+    ngx_conf_init_msec_value(timing->hint, NGX_RIVET_HINT_FAST);
+
+    timing->burst = timing->batch ? 1 : NGX_RIVET_BATCH_BURST;
+    timing->batch = timing->batch ? timing->batch : NGX_RIVET_BATCH_PAUSE;
+
+    if (timing->fixed_poll) {
+        return;
+    }
+
+    /* two listings, and time for their answers, fit in both */
+
+    if (timing->max_lag) {
+        limit = ngx_min(limit, timing->max_lag);
+    }
+
+    timing->poll = has_url ? NGX_RIVET_POLL_NOTICED : NGX_RIVET_POLL_HINTED;
+    timing->poll = ngx_min(timing->poll, limit / 5 * 2);
+    timing->poll = ngx_max(timing->poll, NGX_RIVET_POLL_FAST);
+}
+
+
 ngx_int_t
 ngx_rivet_bus_init(ngx_conf_t *cf, ngx_rivet_bus_t *bus,
                    ngx_rivet_store_t *store)
@@ -130,6 +196,15 @@ ngx_rivet_bus_init(ngx_conf_t *cf, ngx_rivet_bus_t *bus,
                       &bus->node);
         return NGX_ERROR;
     }
+
+    if (bus->url.len && ngx_rivet_store_is_readonly(store)) {
+        ngx_log_error(NGX_LOG_EMERG, cf->log, 0,
+                      "a \"readonly\" gateway cannot write its URL to the "
+                      "bucket, remove \"url=\" from \"rivet_node\"");
+        return NGX_ERROR;
+    }
+
+    ngx_rivet_bus_init_timing(&bus->timing, bus->url.len != 0);
 
     bus->store = store;
     bus->zone.size = sizeof(ngx_rivet_bus_zone_t);

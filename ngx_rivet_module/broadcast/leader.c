@@ -4,6 +4,8 @@
  */
 
 #include "broadcast/leader.h"
+#include "broadcast/notice/inbox.h"
+#include "broadcast/notice/peers.h"
 #include "broadcast/read/hint.h"
 #include "broadcast/write/sweeper.h"
 
@@ -22,6 +24,7 @@
 typedef struct ngx_rivet_leader_s {
     ngx_rivet_task_t     task;
     ngx_pool_t          *pool; /* of all tasks */
+    ngx_rivet_logs_t    *logs;
     ngx_rivet_poller_t  *poller;
     ngx_rivet_writer_t  *writer;
     ngx_rivet_sweeper_t *sweeper;
@@ -56,13 +59,15 @@ ngx_rivet_leader_create(ngx_rivet_bus_t *bus, ngx_pool_t *pool)
     }
 
     leader->pool = pool;
+    leader->logs = logs;
     leader->poller = ngx_rivet_poller_create(logs, pool);
     leader->writer = ngx_rivet_writer_create(logs, pool);
     leader->sweeper = ngx_rivet_sweeper_create(logs, leader->writer, pool);
 
     if (leader->poller == NULL || leader->writer == NULL
         || leader->sweeper == NULL
-        || ngx_rivet_hint_start(logs, leader->poller, pool) != NGX_OK)
+        || ngx_rivet_hint_start(logs, leader->poller, pool) != NGX_OK
+        || ngx_rivet_peers_join(logs, leader->poller, pool) != NGX_OK)
     {
         return NULL;
     }
@@ -192,5 +197,10 @@ ngx_rivet_leader_update(ngx_rivet_bus_t *bus)
         ngx_rivet_wakeup_all();
     }
 
+    if (ngx_rivet_shared(bus)->hasten) {
+        ngx_rivet_poller_wake(bus->leader->poller);
+    }
+
+    ngx_rivet_inbox_drain(bus->leader->logs);
     ngx_rivet_writer_wake(bus->leader->writer);
 }

@@ -30,6 +30,14 @@ ngx_rivet_rule_is_finished(const ngx_rivet_head_t *head, uint64_t position)
 }
 
 
+ngx_flag_t
+ngx_rivet_rule_notice(const ngx_rivet_head_t *head, uint64_t noticed,
+                      uint64_t batch)
+{
+    return head->kind == NGX_RIVET_HEAD_OPEN && batch > noticed;
+}
+
+
 ngx_rivet_append_e
 ngx_rivet_rule_append(const ngx_rivet_head_t *head, ngx_flag_t had_head,
                       uint64_t batch, ngx_rivet_found_e found)

@@ -50,6 +50,10 @@ const char *ngx_rivet_rule_follow(const ngx_rivet_head_t *head, uint64_t known,
 ngx_flag_t ngx_rivet_rule_is_finished(const ngx_rivet_head_t *head,
                                       uint64_t                position);
 
+/* Does a reader take a true notice of "batch"? See "noticed" in its state. */
+ngx_flag_t ngx_rivet_rule_notice(const ngx_rivet_head_t *head, uint64_t noticed,
+                                 uint64_t batch);
+
 /*
  * A writer's next step for "batch". "had_head" says that the log has ever had
  * one. A swept number can be taken anew by a late writer, so ADOPT and DONE

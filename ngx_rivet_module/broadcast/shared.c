@@ -4,11 +4,22 @@
 ngx_int_t
 ngx_rivet_shared_init(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
+    ngx_time_t           *now = ngx_timeofday();
     ngx_rivet_bus_zone_t *shared = zone->block;
 
     shared->listed = ngx_current_msec;
     shared->polled = ngx_current_msec;
     shared->gap_pending = 1;
+
+    shared->contact.started = (uint64_t) now->sec * 1000 + now->msec;
+    shared->contact.has_key =
+        ngx_rivet_key_create(shared->secret, shared->contact.key) == NGX_OK;
+
+    if (!shared->contact.has_key) {
+        ngx_log_error(NGX_LOG_WARN, log, 0,
+                      "OpenSSL cannot make an Ed25519 key, "
+                      "so this gateway neither sends nor gets notices");
+    }
 
     return ngx_rivet_lock_init(&shared->lock, log);
 }

@@ -8,6 +8,7 @@
 #define NGX_RIVET_SHARED_H
 
 #include "broadcast/bus.h"
+#include "broadcast/notice/message.h"
 #include "core/timer.h"
 #include "core/wakeup.h"
 #include "core/zone.h"
@@ -15,15 +16,27 @@
 
 #define NGX_RIVET_QUEUE_SIZE   ((size_t) 4 * 1024 * 1024)
 #define NGX_RIVET_FEED_SIZE    ((size_t) 2 * NGX_RIVET_BATCH_READ_MAX)
+#define NGX_RIVET_INBOX_SIZE   ((size_t) 1024 * 1024)
 #define NGX_RIVET_RECEIPTS     1024
 #define NGX_RIVET_REASON_MAX   256
 #define NGX_RIVET_CHANGES      3
 #define NGX_RIVET_LOG_RANDOM   16    /* hex digits after the node's name */
 #define NGX_RIVET_PUBLISH_WAIT 10000 /* ms */
+#define NGX_RIVET_NOTICE_WAIT  2000  /* ms */
 
 /* The gateway's own logs find room even when others have used it all. */
 #define NGX_RIVET_SLOTS (NGX_RIVET_LOGS_MAX + 16)
 
+
+/* What became of our notices to a log's gateway, by their batches' tickets. */
+typedef struct {
+    ngx_atomic_uint_t sent;
+    ngx_atomic_uint_t ended;
+    ngx_atomic_uint_t confirmed;
+    ngx_flag_t        failing;  /* the last one was not confirmed */
+    ngx_flag_t        silent;   /* nor answered */
+    ngx_flag_t        replaced; /* a later gateway has its URL */
+} ngx_rivet_peer_t;
 
 /* How far one log has been read. A free slot has no name. */
 typedef struct {
@@ -36,6 +49,10 @@ typedef struct {
     /* The head covered batch "mark", or vanished, at the time "marked". */
     uint64_t   mark;
     ngx_msec_t marked;
+
+    uint64_t noticed; /* no notice is wanted of the batches up to this one */
+    ngx_rivet_contact_t contact;
+    ngx_rivet_peer_t    peer;
 } ngx_rivet_log_state_t;
 
 /*
@@ -50,6 +67,7 @@ typedef struct {
     ngx_atomic_t      start;
     ngx_atomic_uint_t end;
     ngx_msec_t        sealed;
+    ngx_msec_t        debt; /* then: the time that recent batches have used */
     ngx_uint_t        receipts; /* ever issued */
 } ngx_rivet_append_t;
 
@@ -97,6 +115,7 @@ typedef struct {
     ngx_atomic_t date;    /* of the last whole listing, by the store */
     ngx_atomic_t started; /* from now on, a new log is read from batch 1 */
     ngx_atomic_t ready;
+    ngx_atomic_t hasten;      /* someone waits for the next listing */
     ngx_atomic_t gap_pending; /* a gap is yet to be applied */
 
     /* What the error log was last told. */
@@ -104,8 +123,14 @@ typedef struct {
     ngx_atomic_t crowded;
     ngx_atomic_t strays;
 
+    /* Made with the zone. The URL is the configuration's, and not here. */
+    ngx_rivet_contact_t contact;
+    u_char              secret[NGX_RIVET_KEY_LEN];
+
     /* The rings are addressed by offsets that only grow. */
     ngx_atomic_t      queue_end;
+    ngx_atomic_t      inbox_start;
+    ngx_atomic_t      inbox_end;
     ngx_atomic_t      feed_end;
     ngx_atomic_uint_t feed_touched; /* past the end, if a leader died writing */
 
@@ -116,19 +141,24 @@ typedef struct {
     ngx_rivet_log_state_t slots[NGX_RIVET_SLOTS];
     u_char                queue[NGX_RIVET_QUEUE_SIZE]; /* events to write */
     u_char                feed[NGX_RIVET_FEED_SIZE];   /* events applied */
+    u_char                inbox[NGX_RIVET_INBOX_SIZE]; /* notices */
 } ngx_rivet_bus_zone_t;
 
 typedef struct {
-    ngx_msec_t poll;
+    ngx_msec_t poll; /* the longest that it gets */
     ngx_msec_t batch;
     ngx_msec_t retain;
     ngx_msec_t max_lag; /* 0 is off */
-    ngx_msec_t hint;    /* 0 is off */
+    ngx_msec_t hint;    /* the shortest that it gets; 0 is off */
+    ngx_uint_t burst;   /* events that need not wait for "batch" */
+    ngx_flag_t fixed_poll;
+    ngx_flag_t fixed_hint;
 } ngx_rivet_timing_t;
 
 /* One process's handle on the above. */
 struct ngx_rivet_bus_s {
     ngx_str_t          node;
+    ngx_str_t          url; /* may be empty */
     ngx_rivet_timing_t timing;
     unsigned           has_timing : 1;
     unsigned           running : 1;
@@ -138,6 +168,7 @@ struct ngx_rivet_bus_s {
     ngx_log_t           *log;
     ngx_event_t          tick; /* holds up an exit unless it is cancelable */
     ngx_rivet_listener_t listener;
+    ngx_queue_t          watches;
     ngx_msec_t           serving; /* when it last ran without "ngx_exiting" */
     ngx_atomic_uint_t    claim;   /* what it wrote to "leader", or 0 */
 

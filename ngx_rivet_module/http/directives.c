@@ -132,7 +132,7 @@ ngx_command_t ngx_http_rivet_commands[] = {
     { ngx_string("rivet_store"), NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE,
       ngx_http_rivet_store, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
 
-    { ngx_string("rivet_node"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE1,
+    { ngx_string("rivet_node"), NGX_HTTP_MAIN_CONF | NGX_CONF_TAKE12,
       ngx_http_rivet_node, NGX_HTTP_MAIN_CONF_OFFSET, 0, NULL },
 
     { ngx_string("rivet_broadcast"), NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE,

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { Agent } from 'node:http';
 import { test } from 'node:test';
-import { Node, readLog, subscribe } from './node.mjs';
+import { Node, batchOf, readLog, subscribe } from './node.mjs';
+import { Peer, acquainted, describeNotice, forge, sendNotice } from './peer.mjs';
 import { createLab, mutant, random, range, sleep, until } from '../lib/index.mjs';
 
 const PUBLISHERS = 200; // on each gateway
@@ -68,20 +69,23 @@ function checkSubscription(heard, place) {
   }
 }
 
-async function trial(t, { goal, module, faults }) {
+const startNode = (lab, name, module) => Node.start(lab, { node: name, timing: 'poll=250ms batch=20ms', module });
+
+async function trial(t, { goal, module, faults, start = startNode }) {
   const lab = await createLab(t);
   const rng = random(7);
   const deadline = performance.now() + 150000;
   const run = { acknowledged: [], over: false };
   run.goesOn = () => !run.over && run.acknowledged.length < goal && performance.now() < deadline;
-  const nodes = await Promise.all(range(3).map((i) => Node.start(lab, { node: `gw${i}`, timing: 'batch=20ms', module })));
+  const nodes = await Promise.all(range(3).map((i) => start(lab, `gw${i}`, module)));
   await Promise.all(nodes.map((node, i) => node.publish(`first${i}:0`)));
   const rules = nodes.map((node) => node.proxy.chaos({ seed: rng.int(1e9), rate: 0.15, maxDelay: 100 }));
-  faults?.(nodes);
+  const { during } = await faults?.(nodes, { lab, rng, run }) ?? {};
   const witnesses = nodes.map((node) => witness(node, run));
   try {
     await Promise.all([
       vandal(nodes, rng, run),
+      during?.(),
       ...nodes.flatMap((node, i) => range(PUBLISHERS).map((j) => publisher(node, `${i}.${j}`, run))),
     ]);
     assert.ok(run.acknowledged.length >= goal, 'too few events were acknowledged');
@@ -131,4 +135,54 @@ test('late copies of writes do no harm, unless the fence on the head is taken ou
   await trial(t, { goal: 600, faults: echoHeads });
   const module = await mutant('broadcast/write/writer.c', 'op->if_match = ngx_rivet_name_text(&writer->etag);', '');
   await assert.rejects(trial(t, { goal: 600, faults: echoHeads, module }), /is lost|a gap|not one for each|not in the bucket/);
+});
+
+/** Two gateways with a URL and one without. */
+function startMixed(lab, name, module) {
+  const options = { timing: 'batch=20ms max_lag=3s', module };
+  return name === 'gw2' ? Node.start(lab, { node: name, ...options }) : Peer.start(lab, name, options);
+}
+
+/** Loses, delays, repeats and forges notices, while a fourth gateway is killed and started again. */
+const badNetwork = (counts) => async (nodes, { lab, rng, run }) => {
+  const victim = await Peer.start(lab, 'victim');
+  await acquainted(nodes, [nodes[0], nodes[1], victim]);
+  for (const peer of nodes.slice(0, 2)) {
+    const inject = (text) => sendNotice(peer, peer.key, text).catch(() => {});
+    const faults = Object.entries({
+      sound: (text, forward) => forward(),
+      lost: () => undefined,
+      late: (text, forward) => sleep(rng.int(700)).then(forward),
+      repeated: (text, forward) => Promise.all([forward(), inject(text), inject(rng.pick(peer.notices))]).then(([reply]) => reply),
+      altered: (text) => inject(text.replace('"data":"', '"data":"forged ')),
+      forged(text, forward) {
+        const { last, ...members } = describeNotice(text);
+        return forward().finally(() => inject(forge({ ...members, batch: last + 1, last: last + 1 }, batchOf('forged'))));
+      },
+    });
+    peer.fault = (text, forward) => {
+      const [name, fault] = rng.pick(faults);
+      counts[name] = (counts[name] ?? 0) + 1;
+      return fault(text, forward);
+    };
+  }
+  return {
+    async during() {
+      do {
+        await sleep(300 + rng.int(500));
+        await victim.gateway.stop('SIGKILL');
+        await victim.gateway.start();
+        counts.killed = (counts.killed ?? 0) + 1;
+      } while (run.goesOn());
+    },
+  };
+};
+
+test('the same with notices lost, late, repeated and forged, and peers killed, unless signatures go unchecked', async (t) => {
+  const counts = {};
+  await trial(t, { goal: 10000, start: startMixed, faults: badNetwork(counts) });
+  t.diagnostic(JSON.stringify(counts));
+  assert.equal(Object.keys(counts).length, 7);
+  const module = await mutant('broadcast/notice/inbox.c', 'ngx_rivet_notice_verify(&a->text, state->contact.key)', 'NGX_OK');
+  await assert.rejects(trial(t, { goal: 4000, start: startMixed, faults: badNetwork({}), module }), /a gap|not one for each|not in the bucket|out of order/);
 });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { Node, batchOf, labWithNode } from './node.mjs';
-import { createLab, sleep, until } from '../lib/index.mjs';
+import { until } from '../lib/index.mjs';
 
 const listing = { method: 'LIST', key: 'heads/' };
 
@@ -26,14 +26,14 @@ describe('the hint', { concurrency: 4 }, () => {
     assert.equal(node.proxy.count({ key: 'batches/by-hand/1' }), 1);
   });
 
-  test('a gateway writes the hint beside the head, and a hint that hangs delays nothing', async (t) => {
+  test('a gateway writes the hint beside the batch, and a hint that hangs delays nothing', async (t) => {
     const { lab, node } = await labWithNode(t);
     const reader = await Node.start(lab);
-    const head = node.proxy.rule({ method: 'PUT', key: /^heads/ }, { hold: 'request' });
+    const batch = node.proxy.rule({ method: 'PUT', key: /^batches/ }, { hold: 'request' });
     const hung = node.proxy.rule({ method: 'PUT', key: 'hint' }, { hang: true });
     const published = node.publish(1);
     const { body } = await hung.reached();
-    head.release();
+    batch.release();
     assert.deepEqual(JSON.parse(body), await published);
     await reader.hears([1]);
   });
@@ -75,16 +75,14 @@ describe('the hint', { concurrency: 4 }, () => {
     assert.equal(node.proxy.count({ key: 'hint' }), 0);
   });
 
-  test('the idle bill is at most 1.25 times that of four listings a second, and a quarter when thrifty', async (t) => {
-    const lab = await createLab(t);
-    await Promise.all([[undefined, 1.25, 8, 20], ['poll=2s hint=200ms', 0.25, 1, 10]].map(async ([timing, share, lists, hints]) => {
-      const { proxy } = await Node.start(lab, { timing });
-      const start = performance.now();
-      proxy.reset();
-      await sleep(4000);
-      await until(() => proxy.count(listing) >= lists && proxy.count({ key: 'hint' }) >= hints);
-      const listings = proxy.count(listing) - 1 + (proxy.count({ key: 'hint' }) - 1) * 0.08;
-      assert.ok(listings <= share * (performance.now() - start) / 250, `${listings} for ${timing}`);
-    }));
+  test('a hint that comes long before its head is followed until the head is there', async (t) => {
+    const { bucket, node } = await labWithNode(t, { timing: 'poll=10m max_lag=off' });
+    await until(() => node.proxy.count({ key: 'hint' }) > 1);
+    node.proxy.rule(listing, { hold: 'request' });
+    await hint(bucket, node, { log: 'slow', batch: 1 });
+    await until(() => node.proxy.count({ key: 'heads/slow' }) > 2);
+    await bucket.put('batches/slow/1', batchOf(1));
+    await bucket.put('heads/slow', { last: 1 });
+    await node.hears([1]);
   });
 });

@@ -4,5 +4,5 @@ import { mustRun, root } from '../lib/index.mjs';
 
 test('the model of the log holds, and fails without any one of its safeguards', async () => {
   const { stdout } = await mustRun(`${root}t/model/check`, []);
-  assert.match(stdout, /^sound: \d+ states\n(\w+: counterexample\n){11}$/);
+  assert.match(stdout, /^sound: \d+ states\n(\w+: counterexample\n){14}$/);
 });

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { Agent } from 'node:http';
 import { describe, test } from 'node:test';
 import { Node, batchOf, labWithNode, readLog } from './node.mjs';
-import { createLab, inParallel, range, s3Error, until } from '../lib/index.mjs';
+import { createLab, inParallel, range, s3Error, until, withMacros } from '../lib/index.mjs';
 
 const batchWrite = { method: 'PUT', key: /^batches\// };
 const headWrite = { method: 'PUT', key: /^heads\// };
@@ -44,6 +44,27 @@ describe('writing the log', { concurrency: 4 }, () => {
     const written = await readLog(bucket, replies[0].log);
     assert.deepEqual([...written].sort((a, b) => a - b), range(2000));
     await node.hears(written);
+  });
+
+  test('40 events in a row take two writes each and wait for no timer, unless "batch" is given', async (t) => {
+    const module = await withMacros('broadcast/conf.c', { NGX_RIVET_BATCH_PAUSE: 5000 });
+    const { lab, node } = await labWithNode(t, { module });
+    await node.publish('first');
+    node.proxy.reset();
+    for (const n of range(40)) await node.publish(n, { timeout: 4000 });
+    assert.deepEqual([node.proxy.count(batchWrite), node.proxy.count(headWrite)], [40, 40]);
+
+    const paced = await Node.start(lab, { timing: 'batch=100ms' });
+    const start = performance.now();
+    for (const n of range(6)) await paced.publish(n);
+    assert.ok(performance.now() - start >= 495);
+  });
+
+  test('one publisher that never pauses is held to ten batches a second after its first 50', async (t) => {
+    const { node } = await labWithNode(t);
+    const start = performance.now();
+    for (const n of range(80)) await node.publish(n);
+    assert.ok(node.proxy.count(batchWrite) <= 51 + (performance.now() - start) / 100);
   });
 
   test('a full queue is refused at once, and what it holds goes out in batches of at most 1 MiB', async (t) => {

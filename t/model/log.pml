@@ -2,7 +2,8 @@
  * One log of the bucket, with everyone who touches it: two writers, the
  * successor of the first, a sweeper and a reader. Each store request is one
  * atomic step, and anyone may stall for any time between two steps. So a crash
- * is a stall that never ends, and a frozen process is one that does.
+ * is a stall that never ends, and a frozen process is one that does. A notice,
+ * once it is sent, may arrive at any time, any number of times, or never.
  *
  * The decisions are those of ngx_rivet_module/broadcast/rules.c. Defining one
  * of the names below takes out one safeguard; ./check expects a counterexample
@@ -28,6 +29,16 @@ byte batch[MAX + 2]; /* whose events it holds; 0 if there is no such object */
  */
 byte leader[3];
 byte sealed[3];
+
+/* Of gateway g, and signed by it: its batch's number, and the head as stored. */
+byte told[3];
+Head told_head[3];
+
+inline tell()
+{
+    told[g] = n;
+    copy(told_head[g], h)
+}
 
 mtype = { waiting, acknowledged, moved, unknown };
 mtype = { unseen, ours, theirs };
@@ -84,7 +95,12 @@ inline decide()
             found = unseen;
             next = seal
         :: found == ours && h.last < n -> next = advance
-        :: found == ours && h.last >= n -> settle(acknowledged)
+        :: found == ours && h.last >= n ->
+            if
+            :: leader[g] == term && !h.retired -> tell()
+            :: else
+            fi;
+            settle(acknowledged)
         fi
     fi
 }
@@ -176,6 +192,10 @@ proctype writer(byte g; byte term)
     :: atomic {
             next == advance;
             next = read_head;
+#ifdef TELLS_BEFORE_HEAD
+            tell();
+            told_head[g].last = n;
+#endif
             if
 #ifndef UNFENCED_HEAD
             :: !same(h, head)
@@ -228,6 +248,46 @@ proctype sweeper()
     od
 }
 
+inline follow(h)
+{
+    known = h.last;
+
+    if
+#ifndef SKIPS_SILENTLY
+    :: h.first > position + 1 -> missed = true
+#endif
+    :: else
+    fi;
+
+    position = ((h.first > position + 1) -> h.first - 1 : position)
+}
+
+inline deliver(n)
+{
+    assert(g == covered[n]);
+    assert(!delivered[g]);
+    delivered[g] = true
+}
+
+/* The events of g are taken from the notice, with no read of the store. */
+inline believe(n, h)
+{
+    if
+    :: h.last > known -> follow(h)
+    :: else
+    fi;
+
+    if
+#ifdef REPEATS_NOTICE
+    :: n <= position -> deliver(n)
+#endif
+    :: n == position + 1 -> deliver(n); position++
+    :: else
+    fi;
+
+    g = 0
+}
+
 proctype reader()
 {
     byte known, g;
@@ -237,17 +297,7 @@ proctype reader()
             (head.last != position || head.first > position + 1);
 
             assert(head.last >= known);
-            known = head.last;
-
-            if
-#ifndef SKIPS_SILENTLY
-            :: head.first > position + 1 -> missed = true
-#endif
-            :: else
-            fi;
-
-            position = ((head.first > position + 1) -> head.first - 1
-                                                    : position);
+            follow(head);
             fetching = ((position < known) -> position + 1 : 0)
         };
 
@@ -261,14 +311,19 @@ proctype reader()
                     /* only what a head has given up may be missing */
                     assert(fetching < head.first);
                     missed = true
-                :: else ->
-                    assert(g == covered[fetching]);
-                    assert(!delivered[g]);
-                    delivered[g] = true
+                :: else -> deliver(fetching)
                 fi;
                 position++; fetching = 0; g = 0
             fi
         }
+
+    :: d_step { told[1] > 0 -> g = 1; believe(told[1], told_head[1]) }
+    :: d_step { told[2] > 0 -> g = 2; believe(told[2], told_head[2]) }
+
+    /* anyone can claim that the next batch holds the events of gateway 1 */
+#ifdef BELIEVES_FORGERY
+    :: atomic { position < head.last -> g = 1; believe(position + 1, head) }
+#endif
     od
 }
 

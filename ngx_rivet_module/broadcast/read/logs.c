@@ -82,6 +82,30 @@ ngx_rivet_logs_get(ngx_rivet_logs_t *logs, const ngx_str_t *name)
 }
 
 
+ngx_flag_t
+ngx_rivet_logs_expect(ngx_rivet_logs_t *logs, const ngx_str_t *name,
+                      uint64_t batch)
+{
+    ngx_rivet_log_t *log = ngx_rivet_logs_find(logs, name);
+
+    if (log && batch <= log->state.head.last) {
+        return 0;
+    }
+
+    log = ngx_rivet_logs_get(logs, name);
+
+    if (log) {
+        log->wanted = ++logs->clock;
+        log->hinted = log->state.skip ? 0 : batch;
+
+        ngx_rivet_log_wake(log);
+        ngx_rivet_task_post(logs->changed);
+    }
+
+    return 1;
+}
+
+
 ngx_int_t
 ngx_rivet_log_save(ngx_rivet_log_t *log, ngx_flag_t gap)
 {

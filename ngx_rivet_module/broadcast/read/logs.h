@@ -12,9 +12,10 @@
 #include "broadcast/task.h"
 
 
-#define NGX_RIVET_RETRY   250 /* ms, after a read has failed */
-#define NGX_RIVET_WINDOW  8   /* batches of a log fetched at once */
-#define NGX_RIVET_NO_SLOT ((ngx_uint_t) -1)
+#define NGX_RIVET_RETRY    250 /* ms, after a read has failed */
+#define NGX_RIVET_WINDOW   8   /* batches of a log fetched at once */
+#define NGX_RIVET_SENDINGS 4   /* notices on their way to one peer */
+#define NGX_RIVET_NO_SLOT  ((ngx_uint_t) -1)
 
 /* How long one object may fail, or a vanished head is waited for. */
 #define NGX_RIVET_READ_WAIT ((ngx_msec_t) 60000)
@@ -92,6 +93,9 @@ typedef struct {
     struct ngx_rivet_batch_s *batches[NGX_RIVET_WINDOW];
     ngx_rivet_streak_t        batch_streak;
     ngx_uint_t                misses; /* in a row */
+
+    /* The sender's. */
+    struct ngx_rivet_sending_s *sendings[NGX_RIVET_SENDINGS];
 } ngx_rivet_log_t;
 
 
@@ -111,6 +115,13 @@ ngx_rivet_log_t *ngx_rivet_logs_find(ngx_rivet_logs_t *logs,
 /* Finds or adds. NULL if there is no room. A new log has no slot yet. */
 ngx_rivet_log_t *ngx_rivet_logs_get(ngx_rivet_logs_t *logs,
                                     const ngx_str_t  *name);
+
+/*
+ * Someone says that there is such a batch. Unless the head is known to cover
+ * it, reads the head and the batch at once, and returns true.
+ */
+ngx_flag_t ngx_rivet_logs_expect(ngx_rivet_logs_t *logs, const ngx_str_t *name,
+                                 uint64_t batch);
 
 /* Not during the first poll, whose faults make one gap. */
 void ngx_rivet_logs_deliver_pending_gap(ngx_rivet_logs_t *logs);

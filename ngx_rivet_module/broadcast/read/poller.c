@@ -1,9 +1,11 @@
 #include "broadcast/read/poller.h"
+#include "broadcast/read/pace.h"
 #include "broadcast/read/reader.h"
 #include "broadcast/subscribers.h"
 
 
-#define NGX_RIVET_FAST_POLL 250 /* ms, after a hint or a failure */
+/* A hint comes before its head, so one listing may be too early. */
+#define NGX_RIVET_HURRIED_POLLS 3
 
 /* So long without a listing, by our own clock, is a gap. */
 #ifndef NGX_RIVET_ABSENCE_MAX
@@ -17,7 +19,7 @@ struct ngx_rivet_poller_s {
     uint64_t          number; /* of the last listing that was sent */
     ngx_msec_t        sent;
     ngx_msec_t        round_sent;
-    unsigned          hurry : 1;
+    ngx_uint_t        hurry; /* so many listings come at the fast pace */
 };
 
 
@@ -213,16 +215,38 @@ ngx_rivet_poller_open_round(ngx_rivet_poller_t *poller, time_t date)
 }
 
 
+/* How long until the next listing, as things stand. */
+
+static ngx_msec_t
+ngx_rivet_poller_wait(ngx_rivet_poller_t *poller)
+{
+    ngx_rivet_bus_t *bus = poller->task.bus;
+    ngx_msec_t       delay = ngx_rivet_pace(poller->logs).poll;
+    ngx_msec_t       elapsed = ngx_rivet_elapsed(poller->sent);
+    ngx_flag_t       behind;
+
+    behind =
+        !ngx_rivet_bus_is_ready(bus) || ngx_rivet_bus_poll_age(bus) > delay;
+
+    if (poller->hurry || ngx_rivet_shared(bus)->hasten
+        || poller->logs->listing.failing || (behind && !bus->timing.fixed_poll))
+    {
+        delay = ngx_min(delay, NGX_RIVET_POLL_FAST);
+    }
+
+    return elapsed < delay ? delay - elapsed : 0;
+}
+
+
+/* The pace may quicken meanwhile, so a long wait is taken in steps. */
+
 static void
 ngx_rivet_poller_schedule(ngx_rivet_poller_t *poller)
 {
-    ngx_msec_t delay = poller->task.bus->timing.poll;
+    ngx_msec_t wait = ngx_rivet_poller_wait(poller);
 
-    if (poller->hurry || poller->logs->listing.failing) {
-        delay = ngx_min(delay, NGX_RIVET_FAST_POLL);
-    }
-
-    ngx_rivet_task_schedule(&poller->task, poller->sent, delay);
+    ngx_rivet_task_schedule(&poller->task, ngx_current_msec,
+                            ngx_min(wait, NGX_RIVET_POLL_FAST / 2));
 }
 
 
@@ -285,9 +309,22 @@ ngx_rivet_poller_list(void *data)
     ngx_rivet_op_t     *op;
     ngx_rivet_poller_t *poller = data;
 
+    /* it may have been posted while its timer ran */
+
+    if (poller->task.op) {
+        return;
+    }
+
+    if (poller->number && ngx_rivet_poller_wait(poller)) {
+        ngx_rivet_poller_schedule(poller);
+        return;
+    }
+
     poller->number = ++poller->logs->clock;
     poller->sent = ngx_current_msec;
-    poller->hurry = 0;
+    poller->hurry -= poller->hurry != 0;
+
+    ngx_rivet_shared(poller->task.bus)->hasten = 0;
 
     op = ngx_rivet_task_op(&poller->task, NGX_RIVET_LIST,
                            ngx_rivet_poller_on_listing, "heads/");
@@ -303,13 +340,20 @@ ngx_rivet_poller_list(void *data)
 
 
 void
+ngx_rivet_poller_wake(ngx_rivet_poller_t *poller)
+{
+    if (poller->task.op == NULL) {
+        ngx_rivet_task_post(&poller->task);
+    }
+}
+
+
+void
 ngx_rivet_poller_hurry(ngx_rivet_poller_t *poller)
 {
-    poller->hurry = 1;
+    poller->hurry = NGX_RIVET_HURRIED_POLLS;
 
-    if (poller->task.op == NULL) {
-        ngx_rivet_poller_schedule(poller);
-    }
+    ngx_rivet_poller_wake(poller);
 }
 
 

@@ -16,7 +16,10 @@ typedef struct ngx_rivet_poller_s ngx_rivet_poller_t;
 ngx_rivet_poller_t *ngx_rivet_poller_create(ngx_rivet_logs_t *logs,
                                             ngx_pool_t       *pool);
 
-/* Brings the next listing forward, if listings are far apart. */
+/* Looks again at whether a listing is due. */
+void ngx_rivet_poller_wake(ngx_rivet_poller_t *poller);
+
+/* Brings the next few listings forward, if listings are far apart. */
 void ngx_rivet_poller_hurry(ngx_rivet_poller_t *poller);
 
 /* After a change to the logs: sends their requests, and ends a full poll. */

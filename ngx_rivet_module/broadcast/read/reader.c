@@ -1,4 +1,5 @@
 #include "broadcast/read/reader.h"
+#include "broadcast/notice/peers.h"
 #include "broadcast/read/batches.h"
 
 
@@ -9,7 +10,8 @@
 
 static void
 ngx_rivet_reader_accept(ngx_rivet_log_t *log, const ngx_rivet_head_t *head,
-                        const ngx_str_t *etag, uint64_t known)
+                        const ngx_str_t *etag, ngx_rivet_contact_t *contact,
+                        uint64_t known)
 {
     const char            *why;
     ngx_flag_t             skip;
@@ -34,8 +36,19 @@ ngx_rivet_reader_accept(ngx_rivet_log_t *log, const ngx_rivet_head_t *head,
         state->mark = 0;
     }
 
+    /* an old notice must not undo a head that went back */
+
+    if (why) {
+        state->noticed = ngx_max(state->noticed, state->head.last);
+    }
+
+    if (!ngx_rivet_bus_is_ready(log->logs->task.bus)) {
+        state->noticed = ngx_max(state->noticed, head->last);
+    }
+
     state->head = *head;
     ngx_rivet_name_set(&state->etag, etag);
+    ngx_rivet_peers_learn(log, contact);
 
     if (why) {
         ngx_rivet_batches_drop(log, 0);
@@ -118,9 +131,10 @@ ngx_rivet_reader_forget(ngx_rivet_log_t *log)
 static ngx_int_t
 ngx_rivet_reader_learn(ngx_rivet_log_t *log, ngx_rivet_op_t *op)
 {
-    ngx_int_t        rc;
-    ngx_str_t        error = ngx_string("it is over the limit of 64 KiB");
-    ngx_rivet_head_t head;
+    ngx_int_t           rc;
+    ngx_str_t           error = ngx_string("it is over the limit of 64 KiB");
+    ngx_rivet_head_t    head;
+    ngx_rivet_contact_t contact;
 
     if (ngx_rivet_log_gives_up(log, &log->head_streak, op)) {
 
@@ -154,12 +168,16 @@ ngx_rivet_reader_learn(ngx_rivet_log_t *log, ngx_rivet_op_t *op)
         return NGX_OK;
     }
 
-    /* between the two, our own writer has overtaken this read */
+    if (rc == NGX_OK) {
+        rc = ngx_rivet_contact_parse(op->pool, &op->body, &contact);
+    }
+
+    /* between the two, our own writer or a notice has overtaken this read */
 
     if (rc == NGX_OK
         && (head.last < log->known || head.last >= log->state.head.last))
     {
-        ngx_rivet_reader_accept(log, &head, &op->etag, log->known);
+        ngx_rivet_reader_accept(log, &head, &op->etag, &contact, log->known);
     }
 
     return rc;
@@ -250,21 +268,24 @@ ngx_rivet_reader_send(ngx_rivet_logs_t *logs)
 
 
 ngx_int_t
-ngx_rivet_reader_offer(ngx_rivet_log_t *log, const ngx_rivet_head_t *head,
-                       const ngx_str_t *etag, uint64_t number,
-                       const ngx_str_t *body)
+ngx_rivet_reader_offer(ngx_rivet_log_t *log, ngx_rivet_notice_t *notice)
 {
+    ngx_str_t etag = ngx_rivet_name_text(&notice->etag);
+
     /* the poller may have seen a later head already */
 
-    if (head->last > log->state.head.last) {
-        ngx_rivet_reader_accept(log, head, etag, 0);
+    if (notice->head.last > log->state.head.last) {
+        ngx_rivet_reader_accept(log, &notice->head, &etag, &notice->contact, 0);
     }
 
     if (!ngx_rivet_bus_is_leader(log->logs->task.bus)) {
         return NGX_ERROR;
     }
 
-    ngx_rivet_batches_supply(log, number, body);
+    if (notice->body.len) {
+        ngx_rivet_batches_supply(log, notice->batch, &notice->body);
+    }
+
     ngx_rivet_batches_apply(log);
     ngx_rivet_task_post(log->logs->changed);
 

@@ -16,10 +16,8 @@ void ngx_rivet_reader_stop(ngx_rivet_logs_t *logs);
 /* Has its head vanished so lately that its writer may yet bring it back? */
 ngx_flag_t ngx_rivet_reader_awaits(ngx_rivet_log_t *log);
 
-/* Takes a head, and batch "number", as stored. Fails if the lead is lost. */
-ngx_int_t ngx_rivet_reader_offer(ngx_rivet_log_t        *log,
-                                 const ngx_rivet_head_t *head,
-                                 const ngx_str_t *etag, uint64_t number,
-                                 const ngx_str_t *body);
+/* Takes a head and a batch as they are stored. Fails if the lead is lost. */
+ngx_int_t ngx_rivet_reader_offer(ngx_rivet_log_t    *log,
+                                 ngx_rivet_notice_t *notice);
 
 #endif

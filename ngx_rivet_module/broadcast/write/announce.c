@@ -1,12 +1,16 @@
 #include "broadcast/write/announce.h"
 
 
+/* Readers look no more often, so a run of batches shares its hints. */
+#define NGX_RIVET_ANNOUNCE_EVERY 90 /* ms */
+
 /* After a failure. Some stores allow a key one write a second. */
 #define NGX_RIVET_ANNOUNCE_PAUSE 1000 /* ms */
 
 
 struct ngx_rivet_announcer_s {
     ngx_rivet_task_t task;
+    ngx_msec_t       sent;
     ngx_rivet_hint_t next; /* its batch is 0 once it is sent */
 };
 
@@ -14,13 +18,14 @@ struct ngx_rivet_announcer_s {
 static void
 ngx_rivet_announcer_on_write(ngx_rivet_op_t *op)
 {
-    ngx_rivet_task_t *task = ngx_rivet_task_answered(op);
+    ngx_rivet_announcer_t *announcer = ngx_rivet_task_answered(op);
 
-    if (task && op->result == NGX_RIVET_STORE_OK) {
-        ngx_rivet_task_post(task);
+    if (announcer && op->result == NGX_RIVET_STORE_OK) {
+        ngx_rivet_task_schedule(&announcer->task, announcer->sent,
+                                NGX_RIVET_ANNOUNCE_EVERY);
 
-    } else if (task) {
-        ngx_rivet_task_schedule(task, ngx_current_msec,
+    } else if (announcer) {
+        ngx_rivet_task_schedule(&announcer->task, ngx_current_msec,
                                 NGX_RIVET_ANNOUNCE_PAUSE);
     }
 }
@@ -49,6 +54,7 @@ ngx_rivet_announcer_write(void *data)
         ngx_rivet_op_drop(&task->op);
     }
 
+    announcer->sent = ngx_current_msec;
     announcer->next.batch = 0;
 }
 

@@ -140,6 +140,31 @@ ngx_rivet_bus_publish(ngx_rivet_bus_t *bus, const ngx_str_t *subject,
 }
 
 
+ngx_flag_t
+ngx_rivet_queue_add_blank(ngx_rivet_bus_t *bus)
+{
+    static const ngx_str_t line = ngx_string("\n");
+
+    ngx_flag_t            empty;
+    ngx_rivet_bus_zone_t *shared = ngx_rivet_shared(bus);
+
+    ngx_rivet_shared_lock(shared);
+
+    empty = ngx_rivet_queue_is_empty(shared);
+
+    if (empty) {
+        ngx_rivet_ring_write(shared->queue, NGX_RIVET_QUEUE_SIZE,
+                             shared->queue_end, &line);
+        (void) ngx_atomic_fetch_add(&shared->queue_end, line.len);
+        ngx_rivet_wakeup_all();
+    }
+
+    ngx_rivet_shared_unlock(shared);
+
+    return empty;
+}
+
+
 void
 ngx_rivet_bus_cancel(ngx_rivet_bus_t *bus, ngx_rivet_publication_t *p)
 {
@@ -270,6 +295,41 @@ ngx_rivet_queue_save(ngx_rivet_bus_t *bus, ngx_rivet_append_t *append)
 }
 
 
+/*
+ * Each event runs up a debt of "batch", which time pays off. Batches wait only
+ * once it has reached "burst" of those, and it never grows beyond that.
+ */
+
+ngx_msec_t
+ngx_rivet_queue_pause(ngx_rivet_bus_t *bus, ngx_rivet_append_t *append)
+{
+    ngx_msec_t allowed = (bus->timing.burst - 1) * bus->timing.batch;
+
+    return append->debt > allowed
+               ? ngx_min(append->debt - allowed, bus->timing.batch)
+               : 0;
+}
+
+
+static void
+ngx_rivet_queue_charge(ngx_rivet_bus_t *bus, ngx_rivet_append_t *append,
+                       ngx_str_t lines)
+{
+    ngx_msec_t paid = ngx_rivet_elapsed(append->sealed);
+    ngx_msec_t most = bus->timing.burst * bus->timing.batch;
+
+    append->debt -= ngx_min(append->debt, paid);
+    append->sealed = ngx_current_msec;
+
+    while (lines.len && append->debt < most) {
+        (void) ngx_rivet_text_cut(&lines, LF);
+        append->debt += bus->timing.batch;
+    }
+
+    append->debt = ngx_min(append->debt, most);
+}
+
+
 ngx_int_t
 ngx_rivet_queue_seal(ngx_rivet_bus_t *bus, ngx_rivet_append_t *append,
                      ngx_str_t *body)
@@ -282,8 +342,6 @@ ngx_rivet_queue_seal(ngx_rivet_bus_t *bus, ngx_rivet_append_t *append,
     if (lines.len == 0) {
         lines.len = shared->queue_end - append->start;
         lines.len = ngx_min(lines.len, NGX_RIVET_BATCH_WRITE_MAX - 1);
-
-        append->sealed = ngx_current_msec;
     }
 
     body->len = 1 + lines.len;
@@ -299,6 +357,17 @@ ngx_rivet_queue_seal(ngx_rivet_bus_t *bus, ngx_rivet_append_t *append,
     ngx_memory_barrier();
     ngx_rivet_ring_read(shared->queue, NGX_RIVET_QUEUE_SIZE, append->start,
                         &lines);
+
+    /* a blank line is only ever first, and makes a batch by itself */
+
+    if (lines.len && lines.data[0] == LF) {
+        lines.len = 1;
+        body->len = 2;
+    }
+
+    if (append->start == append->end) {
+        ngx_rivet_queue_charge(bus, append, lines);
+    }
 
     ngx_rivet_batch_join(body);
 

@@ -13,6 +13,8 @@
 #define ngx_rivet_queue_is_empty(shared)                                       \
     ((shared)->append.start == (shared)->queue_end)
 
+#define ngx_rivet_batch_is_blank(body) ((body)->len == sizeof("[]") - 1)
+
 
 ngx_int_t ngx_rivet_publications_start(ngx_rivet_bus_t *bus, ngx_pool_t *pool);
 
@@ -21,6 +23,13 @@ void ngx_rivet_publications_settle(ngx_rivet_bus_t *bus);
 
 /* Is an event of this process yet to be written, and worth waiting for? */
 ngx_flag_t ngx_rivet_publications_pending(ngx_rivet_bus_t *bus);
+
+/* If the queue is empty, has a batch without events written, and says so. */
+ngx_flag_t ngx_rivet_queue_add_blank(ngx_rivet_bus_t *bus);
+
+/* How long after "sealed" the next batch may be sealed. */
+ngx_msec_t ngx_rivet_queue_pause(ngx_rivet_bus_t    *bus,
+                                 ngx_rivet_append_t *append);
 
 
 /* Each shares the writer's copy of "append", and fails if the lead is lost. */

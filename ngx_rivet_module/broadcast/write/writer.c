@@ -1,4 +1,6 @@
 #include "broadcast/write/writer.h"
+#include "broadcast/notice/peers.h"
+#include "broadcast/notice/sender.h"
 #include "broadcast/read/reader.h"
 #include "broadcast/write/announce.h"
 #include "broadcast/write/queue.h"
@@ -13,16 +15,18 @@ struct ngx_rivet_writer_s {
     ngx_rivet_task_t       task;
     ngx_rivet_logs_t      *logs;
     ngx_rivet_announcer_t *announcer;
+    ngx_rivet_sender_t    *sender;
     ngx_rivet_append_t     append; /* a copy of the shared one */
     ngx_str_t              body;   /* on the heap */
     ngx_rivet_found_e      found;
     ngx_uint_t             failures;
     uint64_t               first; /* what the sweeper wants the head to say */
 
-    ngx_rivet_head_t head;
-    ngx_rivet_name_t etag;
-    ngx_str_t        text; /* on the heap */
-    ngx_msec_t       read;
+    ngx_rivet_head_t    head;
+    ngx_rivet_name_t    etag;
+    ngx_rivet_contact_t contact;
+    ngx_str_t           text; /* on the heap */
+    ngx_msec_t          read;
 
     unsigned has_head : 1;
     unsigned was_read : 1; /* for this batch, at the time "read" */
@@ -146,7 +150,11 @@ ngx_rivet_writer_keep_head(ngx_rivet_writer_t *writer, ngx_rivet_op_t *op)
 {
     u_char *text = ngx_alloc(op->body.len + 1, writer->task.bus->log);
 
-    if (text == NULL) {
+    if (text == NULL
+        || ngx_rivet_contact_parse(op->pool, &op->body, &writer->contact)
+               != NGX_OK)
+    {
+        ngx_free(text);
         ngx_rivet_writer_back_off(writer);
         return;
     }
@@ -214,6 +222,7 @@ ngx_rivet_writer_on_head_written(ngx_rivet_op_t *op)
 static ngx_int_t
 ngx_rivet_writer_cover(ngx_rivet_writer_t *writer)
 {
+    ngx_str_t       old = writer->text;
     ngx_rivet_op_t *op;
 
     op = ngx_rivet_writer_op(writer, NGX_RIVET_PUT,
@@ -240,14 +249,11 @@ ngx_rivet_writer_cover(ngx_rivet_writer_t *writer)
         writer->head.first = writer->first;
     }
 
-    if (!writer->announced) {
-        writer->announced = 1;
-        ngx_rivet_announce(writer->announcer, &writer->append.log,
-                           writer->head.last);
+    if (ngx_rivet_peers_introduce(writer->logs, op->pool, &old) != NGX_OK) {
+        return NGX_ERROR;
     }
 
-    return ngx_rivet_head_print(op->pool, &writer->text, &writer->head,
-                                &op->body);
+    return ngx_rivet_head_print(op->pool, &old, &writer->head, &op->body);
 }
 
 
@@ -344,6 +350,7 @@ ngx_rivet_writer_adopt(ngx_rivet_writer_t *writer)
 {
     writer->append.batch = ngx_max(writer->append.batch, writer->head.last) + 1;
     writer->found = NGX_RIVET_BATCH_UNSEEN;
+    writer->announced = 0;
 
     ngx_rivet_writer_wake(writer);
 
@@ -389,22 +396,25 @@ ngx_rivet_writer_new_log(ngx_rivet_writer_t *writer)
 static ngx_int_t
 ngx_rivet_writer_apply(ngx_rivet_writer_t *writer)
 {
-    ngx_str_t        name = ngx_rivet_name_text(&writer->append.log);
-    ngx_str_t        etag = ngx_rivet_name_text(&writer->etag);
-    ngx_rivet_log_t *log;
+    ngx_str_t          name = ngx_rivet_name_text(&writer->append.log);
+    ngx_rivet_log_t   *log;
+    ngx_rivet_notice_t notice = { .log = writer->append.log,
+                                  .batch = writer->append.batch,
+                                  .head = writer->head,
+                                  .etag = writer->etag,
+                                  .contact = writer->contact,
+                                  .body = writer->body };
 
     if (!writer->offered) {
         log = ngx_rivet_logs_get(writer->logs, &name);
 
-        if (log == NULL
-            || ngx_rivet_reader_offer(log, &writer->head, &etag,
-                                      writer->append.batch, &writer->body)
-                   != NGX_OK)
-        {
+        if (log == NULL || ngx_rivet_reader_offer(log, &notice) != NGX_OK) {
             return NGX_ERROR;
         }
 
         writer->offered = 1;
+
+        ngx_rivet_sender_tell(writer->sender, &notice, writer->append.end);
     }
 
     log = ngx_rivet_logs_find(writer->logs, &name);
@@ -520,11 +530,31 @@ ngx_rivet_writer_step(ngx_rivet_writer_t *writer)
 }
 
 
+/*
+ * The hint goes out beside the batch: by the time that a reader has seen it and
+ * asks for the head, the head is there as a rule.
+ */
+
+static void
+ngx_rivet_writer_announce(ngx_rivet_writer_t *writer)
+{
+    if (writer->body.data && !writer->announced
+        && (!ngx_rivet_batch_is_blank(&writer->body)
+            || writer->append.batch == 1))
+    {
+        writer->announced = 1;
+        ngx_rivet_announce(writer->announcer, &writer->append.log,
+                           writer->append.batch);
+    }
+}
+
+
 static void
 ngx_rivet_writer_run(void *data)
 {
     ngx_rivet_writer_t *writer = data;
     ngx_rivet_append_t *append = &writer->append;
+    ngx_msec_t          pause = ngx_rivet_queue_pause(writer->task.bus, append);
 
     if (writer->task.op
         || ngx_rivet_queue_is_empty(ngx_rivet_shared(writer->task.bus)))
@@ -532,11 +562,9 @@ ngx_rivet_writer_run(void *data)
         return;
     }
 
-    if (append->start == append->end && append->receipts
-        && ngx_rivet_elapsed(append->sealed) < writer->task.bus->timing.batch)
-    {
-        ngx_rivet_task_schedule(&writer->task, append->sealed,
-                                writer->task.bus->timing.batch);
+    if (append->start == append->end
+        && ngx_rivet_elapsed(append->sealed) < pause) {
+        ngx_rivet_task_schedule(&writer->task, append->sealed, pause);
         return;
     }
 
@@ -546,6 +574,7 @@ ngx_rivet_writer_run(void *data)
 
     } else if (writer->task.op) {
         ngx_rivet_store_send(writer->task.op);
+        ngx_rivet_writer_announce(writer);
     }
 }
 
@@ -579,6 +608,7 @@ ngx_rivet_writer_create(ngx_rivet_logs_t *logs, ngx_pool_t *pool)
 
     writer->logs = logs;
     writer->announcer = ngx_rivet_announcer_create(logs->task.bus, pool);
+    writer->sender = ngx_rivet_sender_create(logs, pool);
 
-    return writer->announcer ? writer : NULL;
+    return writer->announcer && writer->sender ? writer : NULL;
 }

@@ -33,6 +33,7 @@ typedef struct {
     ngx_str_t  body;
     ngx_str_t  from; /* the query's parameters */
     ngx_flag_t force;
+    ngx_flag_t wait;
 } ngx_http_rivet_call_t;
 
 
@@ -57,6 +58,7 @@ ngx_int_t ngx_http_rivet_api_check_writable(ngx_http_request_t *r);
 
 /* The endpoints return as content handlers do. */
 ngx_int_t ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_notice(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_subscribe(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_workers(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_actors(ngx_http_rivet_call_t *call);

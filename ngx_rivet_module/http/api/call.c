@@ -29,6 +29,7 @@ typedef struct ngx_http_rivet_endpoint_s {
 
     unsigned open : 1;     /* needs no token */
     unsigned handover : 1; /* takes "from" and "force" */
+    unsigned waits : 1;    /* takes "wait" */
 } ngx_http_rivet_endpoint_t;
 
 
@@ -36,7 +37,11 @@ static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
 
     { ngx_string("publish"), ngx_http_rivet_api_publish,
       .methods = NGX_HTTP_POST, .allow = ngx_string("POST"), .noun = "subject",
-      .is_valid = ngx_rivet_subject_is_valid, .rule = NGX_RIVET_SUBJECT_RULE },
+      .is_valid = ngx_rivet_subject_is_valid, .rule = NGX_RIVET_SUBJECT_RULE,
+      .waits = 1 },
+
+    { ngx_string("notice"), ngx_http_rivet_api_notice, .methods = NGX_HTTP_POST,
+      .allow = ngx_string("POST"), .open = 1 },
 
     { ngx_string("subscribe"), ngx_http_rivet_api_subscribe,
       NGX_HTTP_RIVET_VIEW, .noun = "pattern",
@@ -182,6 +187,17 @@ ngx_http_rivet_api_is_cross_site(ngx_http_request_t *r)
 }
 
 
+static ngx_flag_t
+ngx_http_rivet_api_is_flag(const ngx_str_t *arg, const char *name)
+{
+    ngx_str_t rest;
+
+    return ngx_rivet_text_after(arg, name, &rest)
+           && (rest.len == 0 || ngx_rivet_text_is(&rest, "=true")
+               || ngx_rivet_text_is(&rest, "=1"));
+}
+
+
 /* A misspelt condition must not turn into a write without it. */
 
 static ngx_int_t
@@ -193,12 +209,12 @@ ngx_http_rivet_api_check_query(ngx_http_rivet_call_t *call)
     while (rest.len) {
         arg = ngx_rivet_text_cut(&rest, '&');
 
-        if (handover
-            && (ngx_rivet_text_is(&arg, "force")
-                || ngx_rivet_text_is(&arg, "force=true")
-                || ngx_rivet_text_is(&arg, "force=1")))
-        {
+        if (handover && ngx_http_rivet_api_is_flag(&arg, "force")) {
             call->force = 1;
+
+        } else if (call->endpoint->waits
+                   && ngx_http_rivet_api_is_flag(&arg, "wait")) {
+            call->wait = 1;
 
         } else if (!handover || call->from.len
                    || !ngx_rivet_text_after(&arg, "from=", &call->from)
@@ -207,7 +223,9 @@ ngx_http_rivet_api_check_query(ngx_http_rivet_call_t *call)
             return ngx_http_rivet_send_error(
                 call->request, NGX_HTTP_BAD_REQUEST, "api.invalid_query",
                 "invalid parameter \"%V\", expected %s", &arg,
-                handover ? "from=WORKER or force" : "none");
+                handover                ? "from=WORKER or force"
+                : call->endpoint->waits ? "wait"
+                                        : "none");
         }
     }
 

@@ -102,6 +102,12 @@ ngx_http_rivet_metrics_bus(ngx_buf_t *b, ngx_rivet_bus_t *bus)
                           "Events applied here, from all logs.");
     ngx_http_rivet_metric(b, "batches_written_total", stats->batches_written,
                           "Batches that this gateway wrote.");
+    ngx_http_rivet_metric(b, "notices_sent_total", stats->notices_sent,
+                          "Notices sent to other gateways.");
+    ngx_http_rivet_metric(b, "notices_failed_total", stats->notices_failed,
+                          "Notices that their gateway did not confirm.");
+    ngx_http_rivet_metric(b, "notices_refused_total", stats->notices_refused,
+                          "Notices that came here and were not believed.");
 }
 
 
