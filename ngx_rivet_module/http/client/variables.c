@@ -223,7 +223,69 @@ ngx_http_rivet_variable_connection(ngx_http_request_t        *r,
 }
 
 
+/* The ":PORT" of the authority that nginx took "$host" from, or nothing. */
+static ngx_str_t
+ngx_http_rivet_client_port(ngx_http_request_t *r)
+{
+    u_char *start = r->host_start, *end = r->host_end, *p;
+
+    if (end == NULL && r->headers_in.host) {
+        start = r->headers_in.host->value.data;
+        end = start + r->headers_in.host->value.len;
+
+    } else if (end && r->http_version < NGX_HTTP_VERSION_20 && *end == ':') {
+
+        /* in an absolute URI, the port comes after "host_end" */
+
+        for (end++; *end >= '0' && *end <= '9'; end++) {
+            /* void */
+        }
+    }
+
+    if (end == NULL) {
+        return (ngx_str_t) ngx_string("");
+    }
+
+    for (p = end; p > start && p[-1] >= '0' && p[-1] <= '9'; p--) {
+        /* void */
+    }
+
+    return p > start && p < end && p[-1] == ':'
+               ? (ngx_str_t){ end - p + 1, p - 1 }
+               : (ngx_str_t) ngx_string("");
+}
+
+
+/* "$http_host" is empty in HTTP/3, and wrong beside an absolute URI. */
+static ngx_int_t
+ngx_http_rivet_variable_host(ngx_http_request_t        *r,
+                             ngx_http_variable_value_t *v, uintptr_t data)
+{
+    ngx_str_t                 host = r->headers_in.server, port, both;
+    ngx_http_core_srv_conf_t *cscf;
+
+    if (host.len == 0) {
+        cscf = ngx_http_get_module_srv_conf(r, ngx_http_core_module);
+        return ngx_http_rivet_variable_set(v, cscf->server_name);
+    }
+
+    port = ngx_http_rivet_client_port(r->main);
+
+    both.len = host.len + port.len;
+    both.data = ngx_pnalloc(r->pool, both.len);
+
+    if (both.data) {
+        ngx_memcpy(ngx_cpymem(both.data, host.data, host.len), port.data,
+                   port.len);
+    }
+
+    return ngx_http_rivet_variable_print(v, both);
+}
+
+
 static ngx_http_variable_t ngx_http_rivet_variables[] = {
+
+    { ngx_string("rivet_host"), NULL, ngx_http_rivet_variable_host, 0, 0, 0 },
 
     { ngx_string("rivet_connection"), NULL, ngx_http_rivet_variable_connection,
       0, 0, 0 },
