@@ -4,6 +4,7 @@ import os from 'node:os';
 import { createLab } from '../lib/index.mjs';
 import * as broadcast from './broadcast.mjs';
 import * as cache from './cache.mjs';
+import { largeBatch } from './large-batch.mjs';
 import { DURATION, LOAD_CORE, ROUNDS, pin } from './measure.mjs';
 import { missed } from './report.mjs';
 import { roundTrip } from './round-trip.mjs';
@@ -24,6 +25,7 @@ const rows = {
   delay: [broadcast.delay, 'From publishing to purged on another gateway, with 25 ms added to each store request'],
   poller: [broadcast.poller, 'The poller, with 1,000 idle logs'],
   publish: [broadcast.publishing, 'Events through one gateway, from 1,500 connections'],
+  batch: [largeBatch, 'Requests while a batch of 8 MiB of small numbers is read'],
   subscribers: [broadcast.subscribers, 'Delivery to 1,000 subscribers'],
   purge: [cache.purgeCost, 'Gateway CPU per purge, request and broadcast included'],
   hit: [cache.cacheHit, 'Gateway CPU per cache hit'],
