@@ -10,6 +10,10 @@
 #define NGX_RIVET_WORKERS_MAX  10000
 #define NGX_RIVET_POOL_SUBJECT "pool.update"
 
+/* See ngx_rivet_lookup_group(). */
+#define NGX_RIVET_CLIENT_GROUPS 4096
+#define NGX_RIVET_GROUPS        (NGX_RIVET_CLIENT_GROUPS + NGX_RIVET_WORKERS_MAX + 1)
+
 
 typedef struct ngx_rivet_directory_s ngx_rivet_directory_t;
 
@@ -47,8 +51,23 @@ typedef enum {
     NGX_RIVET_NO_RECORD,
     NGX_RIVET_DESTROYED,
     NGX_RIVET_NO_WORKER,  /* it has no live owner, and could not be given one */
-    NGX_RIVET_UNAVAILABLE /* the store failed, or a record is invalid */
+    NGX_RIVET_UNAVAILABLE /* there is no telling; its cause says why */
 } ngx_rivet_answer_e;
+
+/* Why a request gets 503. */
+typedef enum {
+    NGX_RIVET_CAUSE_STORE = 0,
+    NGX_RIVET_CAUSE_RECORD,
+    NGX_RIVET_CAUSE_NO_WORKER,
+    NGX_RIVET_CAUSE_UNREACHABLE,
+    NGX_RIVET_CAUSE_REFUSED,
+    NGX_RIVET_CAUSE_UNKNOWN_IDS,
+    NGX_RIVET_CAUSE_OVERLOAD,
+    NGX_RIVET_CAUSES
+} ngx_rivet_cause_e;
+
+/* Their names, as the error log has them. */
+extern const char *const ngx_rivet_causes[NGX_RIVET_CAUSES];
 
 typedef struct {
     uint64_t word[2];
@@ -60,32 +79,73 @@ typedef struct ngx_rivet_lookup_s ngx_rivet_lookup_t;
 struct ngx_rivet_lookup_s {
     ngx_str_t         id;     /* a valid name */
     ngx_rivet_spec_t *create; /* makes the actor if there is none */
+    struct sockaddr  *client; /* whose share of the store it uses; or NULL */
     void (*handler)(ngx_rivet_lookup_t *lookup);
     void *data;
 
-    /* "route" has failed: unless another is known, read the records again. */
-    unsigned route_failed : 1;
+    /*
+     * "route" has failed. Unless another is known, the records are read again,
+     * if they have not been since "failed_at".
+     */
+    ngx_msec_t failed_at;
+    unsigned   route_failed : 1;
 
-    /* Leaves an actor that has no live owner as it is. */
+    /* Leaves an actor that has no live owner as it is, and trusts no doubt. */
     unsigned passive : 1;
+
+    /* Reads the actor's record even if the route is known. */
+    unsigned wants_record : 1;
+
+    /* "No record" is as good as a route, and is kept like one. */
+    unsigned keeps_absence : 1;
 
     /* The outcome. */
 
     unsigned           created : 1; /* this very lookup made the actor */
+    unsigned           unsure : 1;  /* it may have, or may yet */
     unsigned           stale : 1;   /* the route is being revalidated */
     ngx_rivet_answer_e answer;
     ngx_rivet_route_t  route;
+    ngx_rivet_cause_e  cause;  /* of NO_WORKER and UNAVAILABLE */
     ngx_str_t          reason; /* unless FOUND; valid until the next lookup */
+    ngx_rivet_json_t  *record; /* if it exists; valid in the handler only */
+
+    /* While it waits. */
+
+    unsigned waiting : 1;
+    unsigned in_line : 1;  /* for its turn to ask the store */
+    unsigned doubtful : 1; /* "route" will do if no answer comes */
 
     /* The directory's own. */
 
-    unsigned                waiting : 1;
     unsigned                starter : 1;
+    unsigned                has_watched : 1; /* another process's fetch */
     ngx_msec_t              began;
     ngx_rivet_fingerprint_t fingerprint;
     ngx_uint_t              slot; /* of the fetch that it waits for */
     uint64_t                serial;
     ngx_queue_t             queue;
+};
+
+/* What a watcher follows: an actor, a worker, or workers becoming ready. */
+typedef uint32_t ngx_rivet_topic_t;
+
+#define NGX_RIVET_TOPIC_READY 1
+
+#define ngx_rivet_worker_topic(ref) (2 + ngx_rivet_worker_index(ref))
+#define ngx_rivet_actor_topic(fingerprint)                                     \
+    ((uint32_t) (fingerprint)->word[1] | 0x80000000)
+
+typedef struct ngx_rivet_watcher_s ngx_rivet_watcher_t;
+
+/*
+ * Zeroed and owned by the caller. The handler runs when the topic may have
+ * changed, and must not make any watcher start or stop.
+ */
+struct ngx_rivet_watcher_s {
+    void (*handler)(ngx_rivet_watcher_t *watcher);
+    ngx_rivet_topic_t topic; /* 0 unless it is watching */
+    ngx_queue_t       queue;
 };
 
 typedef enum {
@@ -122,7 +182,7 @@ struct ngx_rivet_edit_s {
     void *data;
 
     unsigned quiet : 1;   /* no broadcast; change() may set it */
-    unsigned routing : 1; /* the directory's own: leaves the route alone */
+    unsigned routing : 1; /* the directory's own: see edit_announce() */
 
     unsigned           exists : 1;
     unsigned           written : 1;
@@ -133,6 +193,11 @@ struct ngx_rivet_edit_s {
     ngx_rivet_edit_result_e result;
     ngx_str_t               reason;
 };
+
+/* Of an edit that has failed. */
+#define ngx_rivet_edit_cause(edit)                                             \
+    ((edit)->result >= NGX_RIVET_EDIT_DENIED ? NGX_RIVET_CAUSE_STORE           \
+                                             : NGX_RIVET_CAUSE_RECORD)
 
 typedef struct {
     ngx_atomic_t hits;
@@ -167,12 +232,33 @@ ngx_int_t ngx_rivet_lookup(ngx_rivet_directory_t *dir,
 /* Harmless at any time. */
 void ngx_rivet_lookup_cancel(ngx_rivet_lookup_t *lookup);
 
-/* Is a finished lookup's route still the known one? Takes no lock. */
+/* Is a finished lookup's route still the known one, beyond doubt? No lock. */
 ngx_flag_t ngx_rivet_lookup_holds(ngx_rivet_directory_t *dir,
                                   ngx_rivet_lookup_t    *lookup);
 
-/* Rises, with a wakeup, when a route or a worker goes or changes. */
-ngx_atomic_uint_t ngx_rivet_directory_changes(ngx_rivet_directory_t *dir);
+/*
+ * Lookups that have one reason to wait are in one group, and groups get fair
+ * shares. There is one for each worker whose routes failed, one for actors
+ * that found no worker, and otherwise one for each client's address.
+ */
+ngx_uint_t ngx_rivet_lookup_group(ngx_rivet_directory_t *dir,
+                                  ngx_rivet_lookup_t    *lookup);
+
+
+/* In place of the topic that it was watching, if any. */
+void ngx_rivet_watch(ngx_rivet_watcher_t *watcher, ngx_rivet_topic_t topic);
+
+static ngx_inline void
+ngx_rivet_unwatch(ngx_rivet_watcher_t *watcher)
+{
+    if (watcher->topic) {
+        watcher->topic = 0;
+        ngx_queue_remove(&watcher->queue);
+    }
+}
+
+/* Runs the handlers of this process's watchers of the topic. */
+void ngx_rivet_topic_tell(ngx_rivet_topic_t topic);
 
 
 /* "id" is a valid name, and is copied. NULL if memory ran out. */
@@ -196,6 +282,13 @@ void ngx_rivet_edit_cancel(ngx_rivet_edit_t *edit);
 /* Takes no lock. */
 ngx_flag_t ngx_rivet_worker_is_alive(ngx_rivet_directory_t *dir,
                                      ngx_rivet_worker_ref_t ref);
+
+/*
+ * Does a failing store keep the worker from renewing its lease, and its actors
+ * from moving? Takes no lock.
+ */
+ngx_flag_t ngx_rivet_worker_lacks_store(ngx_rivet_directory_t *dir,
+                                        ngx_rivet_worker_ref_t ref);
 
 /* Changes whenever the copy would; 0 if "ref" is bad. Takes no lock. */
 ngx_uint_t ngx_rivet_worker_version(ngx_rivet_directory_t *dir,

@@ -1,6 +1,7 @@
 /* Read, change, write on condition, read back if unsure, apply, broadcast. */
 
 #include "broadcast/purge_event.h"
+#include "core/wakeup.h"
 #include "directory/tables/tables.h"
 
 
@@ -130,7 +131,10 @@ ngx_rivet_edit_on_broadcast(ngx_rivet_publication_t *p)
 }
 
 
-/* The record has changed, or may have: tells this gateway and the others. */
+/*
+ * The record has changed, or may have: tells this gateway and the others. The
+ * directory's own edits see to the route themselves, and do not wait.
+ */
 
 static void
 ngx_rivet_edit_announce(ngx_rivet_editor_t *e)
@@ -145,7 +149,7 @@ ngx_rivet_edit_announce(ngx_rivet_editor_t *e)
 
     if (!e->of_worker && !edit->routing) {
         ngx_rivet_directory_forget(edit->directory, &edit->id);
-        ngx_rivet_directory_changed(edit->directory);
+        ngx_rivet_wakeup_all();
     }
 
     if (edit->quiet && !e->must_broadcast) {

@@ -2,27 +2,37 @@
 
 #include "directory/fetch.h"
 #include "core/wakeup.h"
+#include "directory/line.h"
 
 
 /* How long a worker's "dead" is taken on trust, without another read. */
 #define NGX_RIVET_DEAD_TRUSTED 5000
 
+/*
+ * At once, in one process: enough to keep the store's connections busy. The
+ * rest wait in line, where it is decided fairly who is next.
+ */
+#define NGX_RIVET_FETCHES_AT_ONCE 256
+
 
 /* This process's, by slot. */
 static ngx_rivet_actor_fetch_t *ngx_rivet_fetch_running[NGX_RIVET_FETCHES];
+static ngx_uint_t               ngx_rivet_fetch_count;
 
 #define ngx_rivet_fetch_at(dir, slot)                                          \
     ngx_rivet_fetch_running[(slot) - (dir)->sh->fetches.slots]
 
 
 static ngx_int_t
-ngx_rivet_fetch_fail(ngx_rivet_actor_fetch_t *fetch, ngx_rivet_answer_e answer,
+ngx_rivet_fetch_fail(ngx_rivet_actor_fetch_t *fetch, ngx_rivet_cause_e cause,
                      const char *fmt, ...)
 {
     va_list                   args;
     ngx_rivet_fetch_result_t *result = &fetch->result;
 
-    result->answer = answer;
+    result->cause = cause;
+    result->answer = cause == NGX_RIVET_CAUSE_NO_WORKER ? NGX_RIVET_NO_WORKER
+                                                        : NGX_RIVET_UNAVAILABLE;
 
     va_start(args, fmt);
     result->reason_len =
@@ -32,6 +42,11 @@ ngx_rivet_fetch_fail(ngx_rivet_actor_fetch_t *fetch, ngx_rivet_answer_e answer,
 
     return NGX_DONE;
 }
+
+
+#define ngx_rivet_fetch_fail_edit(fetch, edit)                                 \
+    ngx_rivet_fetch_fail(fetch, ngx_rivet_edit_cause(edit), "%V",              \
+                         &(edit)->reason)
 
 
 /* With the lock. Returns what change() is to return. */
@@ -65,10 +80,13 @@ ngx_rivet_fetch_place(ngx_rivet_actor_fetch_t *fetch, ngx_str_t pool)
     ngx_rivet_actor_t       *actor = &edit->actor;
     ngx_rivet_directory_t   *dir = edit->directory;
 
-    if (!fetch->result.options.place || ngx_rivet_store_is_readonly(dir->store))
+    fetch->result.readied = dir->sh->workers.readied;
+
+    if (!(fetch->result.options.place || fetch->creating)
+        || ngx_rivet_store_is_readonly(dir->store))
     {
         return ngx_rivet_fetch_fail(
-            fetch, NGX_RIVET_NO_WORKER,
+            fetch, NGX_RIVET_CAUSE_NO_WORKER,
             "the actor has no live worker, and this gateway places none");
     }
 
@@ -80,7 +98,7 @@ ngx_rivet_fetch_place(ngx_rivet_actor_fetch_t *fetch, ngx_str_t pool)
 
     } else if (pool.len == 0) {
         return ngx_rivet_fetch_fail(
-            fetch, NGX_RIVET_UNAVAILABLE,
+            fetch, NGX_RIVET_CAUSE_RECORD,
             "worker \"%V\" has no record, and the actor names no pool",
             &actor->worker);
     }
@@ -101,7 +119,7 @@ ngx_rivet_fetch_place(ngx_rivet_actor_fetch_t *fetch, ngx_str_t pool)
     } else {
         ngx_rivet_workers_list_in(&dir->sh->workers, 0);
 
-        rc = ngx_rivet_fetch_fail(fetch, NGX_RIVET_NO_WORKER,
+        rc = ngx_rivet_fetch_fail(fetch, NGX_RIVET_CAUSE_NO_WORKER,
                                   "pool \"%V\" has no ready worker", &pool);
     }
 
@@ -111,10 +129,13 @@ ngx_rivet_fetch_place(ngx_rivet_actor_fetch_t *fetch, ngx_str_t pool)
 }
 
 
-/* Goes by the table of workers; NGX_DECLINED if that will not do. */
+/*
+ * Goes by the table of workers; NGX_DECLINED if that will not do. It will not
+ * for a "suspect" worker, but all the routes that fail share one read of it.
+ */
 
 static ngx_int_t
-ngx_rivet_fetch_use_table(ngx_rivet_actor_fetch_t *fetch)
+ngx_rivet_fetch_use_table(ngx_rivet_actor_fetch_t *fetch, ngx_flag_t suspect)
 {
     ngx_int_t                rc = NGX_DECLINED;
     ngx_rivet_name_t         pool = { 0 };
@@ -126,7 +147,12 @@ ngx_rivet_fetch_use_table(ngx_rivet_actor_fetch_t *fetch)
     slot =
         ngx_rivet_workers_find(&dir->sh->workers, &fetch->edit->actor.worker);
 
-    if (slot && slot->alive) {
+    if (slot && slot->alive && suspect
+        && ngx_rivet_since(slot->asked_at) >= NGX_RIVET_REMEMBER)
+    {
+        slot->asked_at = ngx_current_msec;
+
+    } else if (slot && slot->alive) {
         rc = ngx_rivet_fetch_assign(fetch, slot);
 
     } else if (slot && slot->ref && !slot->broken
@@ -157,20 +183,19 @@ ngx_rivet_fetch_use_worker(ngx_rivet_actor_fetch_t *fetch,
         return ngx_rivet_fetch_place(fetch, worker->worker.pool);
     }
 
-    rc = ngx_rivet_fetch_use_table(fetch);
+    rc = ngx_rivet_fetch_use_table(fetch, 0);
 
     if (rc != NGX_DECLINED) {
         return rc;
     }
 
     if (read) {
-        return ngx_rivet_fetch_fail(fetch, NGX_RIVET_UNAVAILABLE,
+        return ngx_rivet_fetch_fail(fetch, NGX_RIVET_CAUSE_RECORD,
                                     "the bucket has more than %d workers",
                                     NGX_RIVET_WORKERS_MAX);
     }
 
-    return ngx_rivet_fetch_fail(fetch, NGX_RIVET_UNAVAILABLE, "%V",
-                                &worker->reason);
+    return ngx_rivet_fetch_fail_edit(fetch, worker);
 }
 
 
@@ -196,9 +221,10 @@ ngx_rivet_fetch_on_actor(ngx_rivet_edit_t *edit)
 
     if (fetch->creating) {
         if (!fetch->result.options.create) {
-            return ngx_rivet_fetch_fail(
-                fetch, edit->exists ? NGX_RIVET_DESTROYED : NGX_RIVET_NO_RECORD,
-                "the actor does not exist");
+            fetch->result.answer =
+                edit->exists ? NGX_RIVET_DESTROYED : NGX_RIVET_NO_RECORD;
+
+            return NGX_DONE;
         }
 
         ngx_rivet_actor_describe(&edit->actor, &fetch->spec);
@@ -208,12 +234,10 @@ ngx_rivet_fetch_on_actor(ngx_rivet_edit_t *edit)
         return ngx_rivet_fetch_place(fetch, (ngx_str_t) ngx_null_string);
     }
 
-    if (!fetch->result.options.route_failed) {
-        rc = ngx_rivet_fetch_use_table(fetch);
+    rc = ngx_rivet_fetch_use_table(fetch, fetch->result.options.route_failed);
 
-        if (rc != NGX_DECLINED) {
-            return rc;
-        }
+    if (rc != NGX_DECLINED) {
+        return rc;
     }
 
     worker = ngx_rivet_edit_worker(edit->directory, &edit->actor.worker);
@@ -237,45 +261,57 @@ ngx_rivet_fetch_install(ngx_rivet_directory_t  *dir,
                         ngx_rivet_fetch_slot_t *slot)
 {
     ngx_flag_t                known;
-    ngx_rivet_route_entry_t   entry;
-    ngx_rivet_routes_t       *routes = &dir->sh->routes;
+    ngx_rivet_route_entry_t   old;
+    ngx_rivet_tables_t       *sh = dir->sh;
     ngx_rivet_fetch_result_t *result = &slot->result;
 
-    known = ngx_rivet_routes_get(routes, &slot->fingerprint, &entry) == NGX_OK;
+    ngx_rivet_route_entry_t entry = {
+        .fingerprint = slot->fingerprint,
+        .generation = result->route.generation,
+        .worker = result->route.worker,
+        .due = (uint32_t) (result->started + dir->conf.revalidate),
+    };
+
+    known =
+        ngx_rivet_routes_get(&sh->routes, &slot->fingerprint, &old) == NGX_OK;
+
+    if (result->answer != NGX_RIVET_NO_RECORD) {
+        ngx_rivet_routes_drop(&sh->absences, &slot->fingerprint);
+
+    } else if (result->options.keep_absence) {
+        ngx_rivet_routes_put(&sh->absences, &entry);
+    }
 
     if (result->answer != NGX_RIVET_FOUND) {
-        ngx_rivet_routes_drop(routes, &slot->fingerprint);
+        ngx_rivet_routes_drop(&sh->routes, &slot->fingerprint);
         return known;
     }
 
-    known = known && !ngx_rivet_route_equal(&entry, &result->route);
+    ngx_rivet_routes_put(&sh->routes, &entry);
 
-    entry = (ngx_rivet_route_entry_t){
-        slot->fingerprint, result->route.generation, result->route.worker,
-        (uint32_t) (result->started + dir->conf.revalidate)
-    };
-
-    ngx_rivet_routes_put(routes, &entry);
-
-    return known;
+    return known && !ngx_rivet_route_equal(&old, &result->route);
 }
 
 
 static void
 ngx_rivet_fetch_end(ngx_rivet_edit_t *edit)
 {
-    ngx_flag_t               watched = 0, changed = 0;
-    ngx_rivet_actor_fetch_t *fetch = edit->data;
-    ngx_rivet_fetch_slot_t  *slot = fetch->slot;
-    ngx_rivet_directory_t   *dir = edit->directory;
+    ngx_flag_t                watched = 0;
+    ngx_rivet_topic_t         changed = 0;
+    ngx_rivet_actor_fetch_t  *fetch = edit->data;
+    ngx_rivet_fetch_slot_t   *slot = fetch->slot;
+    ngx_rivet_fetch_result_t *result = &fetch->result;
+    ngx_rivet_directory_t    *dir = edit->directory;
+    ngx_rivet_tables_t       *sh = dir->sh;
 
     if (edit->result != NGX_RIVET_EDIT_OK) {
-        (void) ngx_rivet_fetch_fail(fetch, NGX_RIVET_UNAVAILABLE, "%V",
-                                    &edit->reason);
+        (void) ngx_rivet_fetch_fail_edit(fetch, edit);
 
     } else if (edit->written) {
-        (void) ngx_atomic_fetch_add(&dir->sh->stats.placements, 1);
+        (void) ngx_atomic_fetch_add(&sh->stats.placements, 1);
     }
+
+    ngx_rivet_fetch_count--;
 
     if (ngx_rivet_fetch_at(dir, slot) == fetch) {
         ngx_rivet_fetch_at(dir, slot) = NULL;
@@ -284,25 +320,35 @@ ngx_rivet_fetch_end(ngx_rivet_edit_t *edit)
     ngx_rivet_directory_lock(dir);
 
     if (slot->serial == fetch->serial) {
-        slot->result = fetch->result;
+        slot->result = *result;
         slot->running = 0;
         watched = slot->watched;
 
-        if (!slot->obsolete && slot->epoch == dir->sh->routes.epoch
-            && fetch->result.answer != NGX_RIVET_UNAVAILABLE)
+        if (!slot->obsolete && slot->epoch == sh->routes.epoch
+            && result->answer != NGX_RIVET_UNAVAILABLE
+            && ngx_rivet_fetch_install(dir, slot))
         {
-            changed = ngx_rivet_fetch_install(dir, slot);
+            changed = ngx_rivet_actor_topic(&slot->fingerprint);
         }
     }
 
-    if (fetch->result.answer == NGX_RIVET_NO_RECORD) {
-        ++*ngx_rivet_fetches_unknown(&dir->sh->fetches);
+    if (result->answer == NGX_RIVET_NO_RECORD) {
+        ngx_rivet_unknown_count(&sh->fetches.unknown, fetch->client);
+    }
+
+    sh->fetches.failing = result->answer == NGX_RIVET_UNAVAILABLE
+                          && result->cause == NGX_RIVET_CAUSE_STORE;
+
+    /* a listing tells whether it is an outage */
+
+    if (sh->fetches.failing) {
+        ngx_rivet_workers_list_in(&sh->workers, 0);
     }
 
     ngx_rivet_directory_unlock(dir);
 
     if (changed) {
-        ngx_rivet_directory_changed(dir);
+        ngx_rivet_directory_changed(dir, changed);
 
     } else if (watched) {
         ngx_rivet_wakeup_all();
@@ -372,11 +418,13 @@ ngx_rivet_fetch_prepare(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
     fetch->edit = edit;
     fetch->slot = slot;
     fetch->serial = slot->serial;
+    fetch->client = ngx_rivet_lookup_client(dir, lookup);
     fetch->result.options = options;
     fetch->result.started = ngx_current_msec;
 
     ngx_queue_init(&fetch->waiters);
     ngx_rivet_fetch_at(dir, slot) = fetch;
+    ngx_rivet_fetch_count++;
 
     edit->change = ngx_rivet_fetch_on_actor;
     edit->handler = ngx_rivet_fetch_end;
@@ -384,6 +432,13 @@ ngx_rivet_fetch_prepare(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
     edit->routing = 1;
 
     return fetch;
+}
+
+
+ngx_flag_t
+ngx_rivet_fetch_has_room(void)
+{
+    return ngx_rivet_fetch_count < NGX_RIVET_FETCHES_AT_ONCE;
 }
 
 

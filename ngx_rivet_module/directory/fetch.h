@@ -19,6 +19,7 @@ struct ngx_rivet_actor_fetch_s {
     uint64_t serial; /* the slot is this fetch's while it has the same */
     ngx_rivet_spec_t         spec;
     ngx_flag_t               creating;
+    ngx_uint_t               client; /* who is to pay if there is no actor */
     ngx_rivet_fetch_result_t result;
 };
 
@@ -27,6 +28,9 @@ struct ngx_rivet_actor_fetch_s {
 ngx_rivet_actor_fetch_t *ngx_rivet_fetch_prepare(
     ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup,
     ngx_rivet_fetch_options_t options);
+
+/* May this process start one more? */
+ngx_flag_t ngx_rivet_fetch_has_room(void);
 
 /* The slot's fetch, if it is running in this process. */
 ngx_rivet_actor_fetch_t *ngx_rivet_fetch_local(ngx_rivet_directory_t  *dir,

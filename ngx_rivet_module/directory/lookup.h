@@ -6,7 +6,10 @@
 #include "directory/directory.h"
 
 
-void ngx_rivet_lookup_init(ngx_rivet_directory_t *dir);
+void ngx_rivet_lookup_init(void);
 void ngx_rivet_lookup_tick(ngx_rivet_directory_t *dir);
+
+/* Another process may have ended a fetch. */
+void ngx_rivet_lookup_wake(ngx_rivet_directory_t *dir);
 
 #endif

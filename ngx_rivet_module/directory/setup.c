@@ -6,6 +6,7 @@
 #include "directory/worker_sync.h"
 #include "directory/worker_tasks.h"
 #include "core/timer.h"
+#include "core/wakeup.h"
 
 
 #define NGX_RIVET_DIRECTORY_TICK 100
@@ -15,7 +16,7 @@ static void
 ngx_rivet_directory_on_purge_gap(ngx_rivet_subscriber_t *s)
 {
     ngx_rivet_directory_forget(s->data, NULL);
-    ngx_rivet_directory_changed(s->data);
+    ngx_rivet_wakeup_all();
 }
 
 
@@ -38,7 +39,7 @@ ngx_rivet_directory_on_purge(ngx_rivet_subscriber_t *s,
     }
 
     if (purge.actors) {
-        ngx_rivet_directory_changed(s->data);
+        ngx_rivet_wakeup_all();
     }
 }
 
@@ -92,6 +93,16 @@ ngx_rivet_directory_on_pool(ngx_rivet_subscriber_t *s, ngx_rivet_event_t *event)
 
 
 static void
+ngx_rivet_directory_wake(void *data)
+{
+    ngx_rivet_directory_t *dir = data;
+
+    ngx_rivet_changes_read(&dir->sh->changes);
+    ngx_rivet_lookup_wake(dir);
+}
+
+
+static void
 ngx_rivet_directory_tick(ngx_event_t *ev)
 {
     ngx_rivet_directory_t *dir = ev->data;
@@ -100,12 +111,14 @@ ngx_rivet_directory_tick(ngx_event_t *ev)
 
     if (dir->sh->reloaded && ngx_rivet_bus_is_leader(dir->bus)) {
         ngx_rivet_directory_forget(dir, NULL);
-        ngx_rivet_directory_changed(dir);
+        ngx_rivet_wakeup_all();
         ngx_rivet_directory_reread(dir, NULL);
         dir->sh->reloaded = 0;
     }
 
     ngx_rivet_lookup_tick(dir);
+    ngx_rivet_directory_wake(dir);
+    ngx_rivet_tasks_run_awaited(dir);
     ngx_rivet_sync_tick(dir);
 }
 
@@ -114,11 +127,18 @@ ngx_int_t
 ngx_rivet_directory_start(ngx_rivet_directory_t *dir, ngx_cycle_t *cycle)
 {
     static ngx_event_t            tick;
+    static ngx_rivet_listener_t   listener;
     static ngx_rivet_subscriber_t purges, pools;
 
     dir->sh = dir->zone.block;
 
-    ngx_rivet_lookup_init(dir);
+    ngx_rivet_lookup_init();
+    ngx_rivet_changes_start(&dir->sh->changes);
+
+    listener.handler = ngx_rivet_directory_wake;
+    listener.data = dir;
+
+    ngx_rivet_wakeup_listen(&listener);
 
     purges = (ngx_rivet_subscriber_t){
         .pattern = ngx_string(NGX_RIVET_PURGE_SUBJECT),

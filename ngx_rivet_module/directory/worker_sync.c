@@ -13,6 +13,12 @@
 /* A renewed record is read if its size changed, or after so long. */
 #define NGX_RIVET_SYNC_REREAD 60000
 
+/*
+ * It is among the records, as a store may refuse writes under one prefix only.
+ * No worker can have this name.
+ */
+#define NGX_RIVET_SYNC_PROBE "~probe"
+
 
 static struct {
     ngx_msec_t        listing_sent;
@@ -30,10 +36,16 @@ static struct {
 static void
 ngx_rivet_sync_on_probe(ngx_rivet_op_t *op)
 {
-    ngx_rivet_directory_t      *dir = op->data;
-    ngx_rivet_lease_evidence_t *evidence = &dir->sh->workers.evidence;
+    ngx_flag_t             outage;
+    ngx_rivet_directory_t *dir = op->data;
+    ngx_rivet_workers_t   *workers = &dir->sh->workers;
 
     ngx_rivet_sync.probing = 0;
+
+    outage =
+        ngx_rivet_since(ngx_rivet_sync.probe_wanted) > NGX_RIVET_SYNC_OUTAGE;
+
+    workers->unwritable = outage && op->result != NGX_RIVET_STORE_OK;
 
     if (op->result != NGX_RIVET_STORE_OK) {
         return;
@@ -43,11 +55,11 @@ ngx_rivet_sync_on_probe(ngx_rivet_op_t *op)
 
     ngx_rivet_directory_lock(dir);
 
-    evidence->probe_sent = ngx_rivet_sync.probe_sent;
-    evidence->probe_done = ngx_current_msec;
+    workers->evidence.probe_sent = ngx_rivet_sync.probe_sent;
+    workers->evidence.probe_done = ngx_current_msec;
 
-    if (ngx_rivet_since(ngx_rivet_sync.probe_wanted) > NGX_RIVET_SYNC_OUTAGE) {
-        evidence->steady = ngx_current_msec;
+    if (outage) {
+        workers->evidence.steady = ngx_current_msec;
     }
 
     ngx_rivet_directory_unlock(dir);
@@ -60,7 +72,7 @@ ngx_rivet_sync_probe(ngx_rivet_directory_t *dir)
     ngx_rivet_op_t *op;
 
     op = ngx_rivet_store_op(dir->store, NGX_RIVET_PUT, ngx_rivet_sync_on_probe,
-                            dir, "probes/lease");
+                            dir, "workers/" NGX_RIVET_SYNC_PROBE);
     if (op == NULL) {
         return;
     }
@@ -186,10 +198,25 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
 }
 
 
+static ngx_flag_t
+ngx_rivet_sync_has_too_many(ngx_rivet_op_t *op)
+{
+    ngx_uint_t          i, n = 0;
+    ngx_rivet_object_t *objects = op->objects.elts;
+
+    for (i = 0; i < op->objects.nelts; i++) {
+        n += !ngx_rivet_text_is(&objects[i].name, NGX_RIVET_SYNC_PROBE);
+    }
+
+    return op->result == NGX_RIVET_STORE_TOO_LARGE
+           || (op->result == NGX_RIVET_STORE_OK && n > NGX_RIVET_WORKERS_MAX);
+}
+
+
 static void
 ngx_rivet_sync_on_listing(ngx_rivet_op_t *op)
 {
-    ngx_flag_t probe = 0, too_many = op->result == NGX_RIVET_STORE_TOO_LARGE;
+    ngx_flag_t probe = 0, too_many = ngx_rivet_sync_has_too_many(op);
     ngx_rivet_directory_t *dir = op->data;
 
     ngx_rivet_sync.listing = 0;
@@ -205,11 +232,13 @@ ngx_rivet_sync_on_listing(ngx_rivet_op_t *op)
 
     ngx_rivet_directory_lock(dir);
 
-    if (op->result == NGX_RIVET_STORE_OK || too_many) {
-        probe = ngx_rivet_sync_workers(dir, op);
+    dir->sh->workers.unlistable = op->result != NGX_RIVET_STORE_OK && !too_many;
+
+    if (dir->sh->workers.unlistable) {
+        ngx_rivet_workers_list_in(&dir->sh->workers, NGX_RIVET_SYNC_PAUSE);
 
     } else {
-        ngx_rivet_workers_list_in(&dir->sh->workers, NGX_RIVET_SYNC_PAUSE);
+        probe = ngx_rivet_sync_workers(dir, op);
     }
 
     ngx_rivet_directory_unlock(dir);
@@ -219,6 +248,7 @@ ngx_rivet_sync_on_listing(ngx_rivet_op_t *op)
 
     } else if (!probe && op->result == NGX_RIVET_STORE_OK) {
         ngx_rivet_sync.probe_pending = 0;
+        dir->sh->workers.unwritable = 0;
     }
 
     ngx_rivet_tasks_run(dir);
@@ -231,7 +261,12 @@ ngx_rivet_sync_tick(ngx_rivet_directory_t *dir)
     ngx_rivet_op_t      *op;
     ngx_rivet_workers_t *workers = &dir->sh->workers;
 
-    if (!ngx_rivet_bus_is_leader(dir->bus)) {
+    /* after a reload that replaced the zone, the leader keeps the new one */
+
+    if (!ngx_rivet_bus_is_leader(dir->bus)
+        && (!ngx_exiting
+            || ngx_rivet_since(workers->due) < NGX_RIVET_SYNC_PAUSE * 2))
+    {
         ngx_rivet_sync.leading = 0;
         return;
     }
@@ -264,7 +299,7 @@ ngx_rivet_sync_tick(ngx_rivet_directory_t *dir)
     ngx_rivet_sync.listing_sent = ngx_current_msec;
     ngx_rivet_sync.listing_clock = ngx_rivet_workers_clock(workers);
 
-    op->limit = NGX_RIVET_WORKERS_MAX;
+    op->limit = NGX_RIVET_WORKERS_MAX + 1; /* and the probe */
 
     ngx_rivet_store_send(op);
 }

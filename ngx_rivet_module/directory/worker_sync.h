@@ -6,7 +6,7 @@
 #include "directory/directory.h"
 
 
-/* Does nothing unless this process is the leader. */
+/* Does nothing unless this process is the leader, or the zone has none. */
 void ngx_rivet_sync_tick(ngx_rivet_directory_t *dir);
 
 #endif

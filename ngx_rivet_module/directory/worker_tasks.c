@@ -1,8 +1,14 @@
 #include "directory/worker_tasks.h"
+#include "core/digest.h"
 #include "directory/tables/tables.h"
 
 
-#define NGX_RIVET_TASKS      48 /* at once, in one process */
+/* At once, in one process: in their turn, and with those that are awaited. */
+#define NGX_RIVET_TASKS     48
+#define NGX_RIVET_TASKS_MAX 256
+
+#define NGX_RIVET_DEATH_ID_LEN 16
+
 #define NGX_RIVET_TASK_RETRY 1000
 
 
@@ -33,6 +39,7 @@ ngx_rivet_tasks_expire(ngx_rivet_edit_t *edit)
 {
     ngx_rivet_worker_slot_t *slot = edit->data;
     ngx_str_t                etag = { slot->etag_len, slot->etag };
+    ngx_str_t                id = { NGX_RIVET_DEATH_ID_LEN, NULL };
 
     if (!ngx_rivet_text_equal(&edit->etag, &etag)
         || edit->worker.lease != slot->lease.length
@@ -41,6 +48,15 @@ ngx_rivet_tasks_expire(ngx_rivet_edit_t *edit)
         return NGX_DONE;
     }
 
+    /* of all that race to write this, it lets only one see its own bytes */
+
+    id.data = ngx_pnalloc(edit->pool, id.len);
+
+    if (id.data == NULL || ngx_rivet_random_hex(id.data, id.len) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    ngx_rivet_json_set_string(edit->worker.json, "death_id", &id);
     ngx_rivet_json_set_literal(edit->worker.json, "state",
                                ngx_rivet_states[NGX_RIVET_DEAD]);
 
@@ -110,6 +126,7 @@ ngx_rivet_tasks_start(ngx_rivet_directory_t *dir, ngx_rivet_worker_slot_t *slot)
     }
 
     edit->handler = ngx_rivet_tasks_on_edit;
+    edit->routing = 1;
 
     ngx_rivet_edit_start(edit);
 
@@ -117,33 +134,41 @@ ngx_rivet_tasks_start(ngx_rivet_directory_t *dir, ngx_rivet_worker_slot_t *slot)
 }
 
 
-/* Copies the next slot that has a task, and takes that from it. */
+/* With the lock. Copies the slot, and takes its task from it if it has one. */
 
 static ngx_flag_t
-ngx_rivet_tasks_next(ngx_rivet_workers_t     *workers,
+ngx_rivet_tasks_take(ngx_rivet_worker_slot_t *slot,
                      ngx_rivet_worker_slot_t *copy)
 {
-    ngx_rivet_worker_slot_t *slot;
+    if (slot->task == NGX_RIVET_TASK_NONE) {
+        return 0;
+    }
+
+    *copy = *slot;
+    slot->task = NGX_RIVET_TASK_NONE;
+
+    /* the worker may have renewed since its lease was checked */
+
+    return copy->task != NGX_RIVET_TASK_EXPIRE || copy->lease.expired;
+}
+
+
+/* With the lock. */
+
+static ngx_flag_t
+ngx_rivet_tasks_next(ngx_rivet_directory_t *dir, ngx_rivet_worker_slot_t *copy)
+{
+    ngx_rivet_workers_t *workers = &dir->sh->workers;
 
     while (workers->cursor < workers->top) {
-        slot = &workers->slots[workers->cursor++];
-
-        if (slot->task == NGX_RIVET_TASK_NONE) {
-            continue;
-        }
-
-        *copy = *slot;
-        slot->task = NGX_RIVET_TASK_NONE;
-
-        /* the worker may have renewed since its lease was checked */
-
-        if (copy->task != NGX_RIVET_TASK_EXPIRE || copy->lease.expired) {
+        if (ngx_rivet_tasks_take(&workers->slots[workers->cursor++], copy)) {
             return 1;
         }
     }
 
-    if (workers->listed && ngx_rivet_tasks_running == 0) {
+    if (workers->listed && ngx_rivet_tasks_running == 0 && !workers->complete) {
         workers->complete = 1;
+        ngx_rivet_directory_readied(dir);
     }
 
     return 0;
@@ -156,9 +181,9 @@ ngx_rivet_tasks_run(ngx_rivet_directory_t *dir)
     ngx_flag_t              found;
     ngx_rivet_worker_slot_t slot;
 
-    while (ngx_rivet_tasks_running < NGX_RIVET_TASKS && !ngx_exiting) {
+    while (ngx_rivet_tasks_running < NGX_RIVET_TASKS) {
         ngx_rivet_directory_lock(dir);
-        found = ngx_rivet_tasks_next(&dir->sh->workers, &slot);
+        found = ngx_rivet_tasks_next(dir, &slot);
         ngx_rivet_directory_unlock(dir);
 
         if (!found || ngx_rivet_tasks_start(dir, &slot) != NGX_OK) {
@@ -166,5 +191,33 @@ ngx_rivet_tasks_run(ngx_rivet_directory_t *dir)
         }
 
         ngx_rivet_tasks_running++;
+    }
+}
+
+
+void
+ngx_rivet_tasks_run_awaited(ngx_rivet_directory_t *dir)
+{
+    ngx_uint_t              i;
+    ngx_flag_t              found;
+    ngx_rivet_worker_slot_t slot;
+    ngx_rivet_workers_t    *workers = &dir->sh->workers;
+
+    for (i = workers->cursor;
+         i < workers->top && ngx_rivet_tasks_running < NGX_RIVET_TASKS_MAX; i++)
+    {
+        if (workers->slots[i].task == NGX_RIVET_TASK_NONE
+            || !ngx_rivet_topic_is_watched(ngx_rivet_worker_topic(i)))
+        {
+            continue;
+        }
+
+        ngx_rivet_directory_lock(dir);
+        found = ngx_rivet_tasks_take(&workers->slots[i], &slot);
+        ngx_rivet_directory_unlock(dir);
+
+        if (found && ngx_rivet_tasks_start(dir, &slot) == NGX_OK) {
+            ngx_rivet_tasks_running++;
+        }
     }
 }

@@ -23,14 +23,12 @@ typedef struct {
     ngx_table_elt_t *origin;
     ngx_table_elt_t *token_header;
     ngx_table_elt_t *protocol_header; /* the one with a token */
-    off_t            body_size; /* of a REST call: declared, or read so far */
 
     unsigned final : 1;  /* else it was read early, and may be out of date */
     unsigned cloned : 1; /* for a slice or a background update */
     unsigned websocket : 1;
     unsigned offers_rivet : 1; /* as a subprotocol */
-    unsigned reads_body : 1;
-    unsigned odd_path : 1; /* it has a token, but not after "/gateway/" */
+    unsigned odd_path : 1;     /* it has a token, but not after "/gateway/" */
     unsigned authorized : 1;
     unsigned fell_back : 1;
     unsigned ran_before : 1; /* perhaps, in an earlier location */

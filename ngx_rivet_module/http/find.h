@@ -17,16 +17,19 @@ typedef enum {
 
 /* Zeroed, and from the request's pool. */
 typedef struct {
-    ngx_rivet_lookup_t    lookup; /* the caller sets "id" and "create" */
+    ngx_rivet_lookup_t    lookup; /* the caller says what to look for */
     ngx_http_request_t   *request;
     ngx_http_rivet_find_e state;
     ngx_msec_t            waited;
 
+    /* Why it may wait no more. */
+    unsigned timed_out : 1;
+    unsigned crowded : 1; /* too many others are waiting */
+
     /* The finder's own. */
-    ngx_event_t *event; /* NULL unless it has had to wait */
-    ngx_msec_t   deadline;
-    ngx_msec_t   since;
-    ngx_msec_t   pause;
+    struct ngx_http_rivet_waiter_s *waiter; /* NULL unless it has had to wait */
+    ngx_msec_t                      deadline;
+    ngx_msec_t                      pause;
 } ngx_http_rivet_finder_t;
 
 /*
@@ -37,10 +40,16 @@ typedef struct {
 ngx_int_t ngx_http_rivet_find(ngx_http_rivet_finder_t *finder);
 
 /*
- * These wait too: for a pause that grows with each call, or for
- * ngx_http_rivet_wake(). They return NGX_DECLINED if the time is up.
+ * These wait too, or return NGX_DECLINED if the request may wait no more.
+ *
+ * The first pauses, longer with each call, and no longer than until the actor
+ * or its failed worker changes. With "shared", the lookup's whole group waits
+ * for one thing, so the more they are, the less often each tries.
+ *
+ * The second waits for ngx_http_rivet_wake().
  */
-ngx_int_t ngx_http_rivet_back_off(ngx_http_rivet_finder_t *finder);
+ngx_int_t ngx_http_rivet_back_off(ngx_http_rivet_finder_t *finder,
+                                  ngx_flag_t               shared);
 ngx_int_t ngx_http_rivet_sleep(ngx_http_rivet_finder_t *finder);
 
 void ngx_http_rivet_wake(ngx_http_rivet_finder_t *finder);

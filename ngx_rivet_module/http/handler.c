@@ -60,9 +60,6 @@ ngx_http_rivet_content_handler(ngx_http_request_t *r)
 
     outcome = ngx_http_rivet_proxy(ctx);
 
-    if (outcome.answer != NGX_RIVET_FOUND) {
-        return ngx_http_rivet_fail_lookup(ctx, outcome.answer, &outcome.reason);
-    }
-
-    return outcome.rc;
+    return outcome.failed ? ngx_http_rivet_fail_lookup(ctx, outcome.failed)
+                          : outcome.rc;
 }

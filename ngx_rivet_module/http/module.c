@@ -267,7 +267,7 @@ ngx_http_rivet_init_process(ngx_cycle_t *cycle)
         return NGX_ERROR;
     }
 
-    ngx_http_rivet_watch_start(rmcf->directory);
+    ngx_http_rivet_watch_start();
 
     return ngx_http_rivet_parse_init_process(cycle);
 }

@@ -87,7 +87,6 @@ ngx_rivet_visit_on_route(ngx_rivet_lookup_t *lookup)
 static void
 ngx_rivet_visit_look_up(ngx_rivet_transfer_t *t)
 {
-    ngx_int_t           rc;
     ngx_rivet_visit_t  *visit = (ngx_rivet_visit_t *) t;
     ngx_rivet_lookup_t *lookup = &visit->lookup;
 
@@ -100,16 +99,11 @@ ngx_rivet_visit_look_up(ngx_rivet_transfer_t *t)
     lookup->handler = ngx_rivet_visit_on_route;
     lookup->data = visit;
 
-    rc = ngx_rivet_lookup(t->saved->directory, lookup);
-
     /* no refusal would come back to heal a remembered route that is wrong */
 
-    if (rc == NGX_OK && lookup->answer == NGX_RIVET_FOUND) {
-        lookup->route_failed = 1;
-        rc = ngx_rivet_lookup(t->saved->directory, lookup);
-    }
+    lookup->wants_record = 1;
 
-    if (rc == NGX_OK) {
+    if (ngx_rivet_lookup(t->saved->directory, lookup) == NGX_OK) {
         ngx_rivet_visit_on_route(lookup);
     }
 }

@@ -155,6 +155,7 @@ const outages = [
   ['it is down', {}, { drop: true }],
   ['it hangs', {}, { hold: 'request' }],
   ['it takes no writes', { method: 'PUT' }, { status: 500 }],
+  ['it takes no writes of workers', { method: 'PUT', key: /^workers\// }, { status: 500 }],
 ];
 
 test('a store that fails for longer than the lease kills no healthy worker', { concurrency: true }, async (t) => {
@@ -180,9 +181,36 @@ test('a store that fails for longer than the lease kills no healthy worker', { c
     await until(async () => (await renewals()).every((renewal, i) => renewal !== before[i]));
     held.release();
     await until(() => proxy.count(listing) >= listings + 2);
-    assert.equal(proxy.count({ method: 'PUT', key: /^workers\// }), 0);
+    assert.equal(proxy.count({ method: 'PUT', key: /^workers\/w/ }), 0);
     assert.equal((await gw.get('/gateway/a1/')).json.worker, 'w1');
   })));
+});
+
+test('a death counts once, however many gateways declare it', async (t) => {
+  const { lab, gw, proxy } = await routedLab(t);
+  const gateways = [gw, await routedGateway(lab, { via: proxy })];
+  const held = proxy.rule({ method: 'PUT', key: 'workers/silent' }, { hold: 'request' });
+  await lab.worker('silent', { record: { lease_ms: 300 } });
+  await lab.publish('pool.update', { workers: ['silent'] });
+  await held.reached(3);
+  held.release();
+  await until(() => proxy.find({ key: 'workers/silent', when: (seen) => seen.method === 'GET' && seen.status
+    && seen.time > held.hits.at(-1).time }).length >= held.hits.length);
+  await broadcast(lab, gateways, 'nothing', {});
+  const counts = await Promise.all(gateways.map((one) => metric(one, 'rivet_worker_expiries_total')));
+  assert.equal(counts[0] + counts[1], 1);
+});
+
+test('of many dead workers, one that a request waits for is declared first', async (t) => {
+  const { lab, gw, w1, proxy } = await routedLab(t);
+  await w1.down();
+  const ids = [...range(100).map((i) => `idle${i}`), 'wanted'];
+  proxy.rule({ method: 'PUT', key: /^workers\/idle/ }, { delay: 1000, status: 403 });
+  for (const id of ids) await lab.bucket.put(`workers/${id}`, { address: w1.address, pool: 'other', lease_ms: 3000 });
+  await lab.actor('a2', 'wanted', { pool: 'default' });
+  await lab.bucket.update('workers/w1', (record) => ({ ...record, state: 'draining' }));
+  await broadcast(lab, gw, 'pool.update', { workers: ['w1', ...ids] });
+  assert.equal((await gw.get('/gateway/a2/')).json.worker, 'w2');
 });
 
 test("a dead worker's record is swept after \"retain\", and nobody else's", async (t) => {

@@ -1,5 +1,6 @@
 // What the tests of routing share.
 
+import assert from 'node:assert/strict';
 import { createLab } from '../lib/lab.mjs';
 import { until } from '../lib/util.mjs';
 
@@ -27,7 +28,7 @@ export function routedSite({ route = '', workers = '', http = '', server = '', s
 /** Starts such a gateway, and waits until it has polled and knows the workers that the bucket has. */
 export async function routedGateway(lab, options) {
   const gw = await lab.gateway(routedSite(options));
-  const workers = (await lab.bucket.keys('workers/')).length;
+  const workers = (await lab.bucket.keys('workers/')).filter((key) => key !== 'workers/~probe').length;
   await until(async () => {
     const status = (await gw.get('/api/status')).json;
     return status.ready && status.workers.length >= workers;
@@ -50,4 +51,10 @@ export async function broadcast(lab, gateways, subject, data) {
   const batch = await lab.publish(subject, data);
   await Promise.all([gateways].flat().map((gw) => until(async () => (await gw.get('/api/status')).json.logs
     .some((log) => log.name === 'by-hand' && log.batch >= batch))));
+}
+
+/** Asserts that a request for the actor got 503, and that the error log gives this cause. */
+export function assertUnavailable(gw, res, id, cause) {
+  assert.deepEqual([res.status, res.headers['x-rivet-error']], [503, 'guard.service_unavailable']);
+  assert.match(gw.log, new RegExp(`\\[error\\].* actor "${id}" is unavailable \\(${cause}\\): `));
 }

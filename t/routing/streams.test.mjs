@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { inParallel, range, until } from '../lib/index.mjs';
-import { broadcast, routedLab } from './site.mjs';
+import { broadcast, routedLab, routedSite } from './site.mjs';
 
 async function assertOpen(socket) {
   socket.send('ping');
@@ -71,6 +71,22 @@ test('a move that one request finds out about closes the sockets in every proces
   await Promise.all([old.closed, young.closed]);
   await until(() => gw.oldPids.length === 0);
 });
+
+for (const [event, cause] of [
+  ['a binary upgrade', (gw) => gw.upgrade()],
+  ['a reload that replaces the zone', (gw, via) => gw.reload(routedSite({ http: 'rivet_zone 1m;', via }))],
+]) {
+  test(`after ${event}, old processes close their sockets to a dead worker`, async (t) => {
+    const { lab, gw, proxy } = await routedLab(t);
+    const socket = await gw.websocket('/gateway/a1/');
+    await lab.worker('leased', { record: { lease_ms: 600000 } });
+    await broadcast(lab, gw, 'pool.update', { workers: ['leased'] });
+    await cause(gw, proxy);
+    await assertOpen(socket);
+    assert.equal((await gw.delete('/api/workers/w1')).status, 200);
+    await until(() => socket.readyState === socket.CLOSED && gw.oldPids.length === 0, { timeout: 8000 });
+  });
+}
 
 test('purging everything, or losing the store, closes no socket whose actor stayed', async (t) => {
   const { lab, gw, w1, proxy, reads } = await routedLab(t, { processes: 1 });

@@ -109,6 +109,33 @@ TEST(a_change_that_was_cut_short_is_never_read_and_clearing_mends_it)
 }
 
 
+TEST(doubt_keeps_every_route_and_lasts_until_each_is_put_again)
+{
+    uint64_t                i;
+    ngx_rivet_route_entry_t e, found;
+
+    init(pool, sizeof(ngx_rivet_route_set_t));
+
+    for (i = 0; i < 30; i++) {
+        if (i == 20) {
+            ngx_rivet_routes_doubt(&routes);
+        }
+
+        e = entry(i < 20 ? i : i - 20);
+        e.due = (uint32_t) ngx_current_msec + 1000;
+        ngx_rivet_routes_put(&routes, &e);
+    }
+
+    for (i = 0; i < 20; i++) {
+        e = entry(i);
+        CHECK_INT(ngx_rivet_routes_get(&routes, &e.fingerprint, &found),
+                  NGX_OK);
+        CHECK_INT(found.doubtful, i >= 10);
+        CHECK_INT(ngx_rivet_route_is_due(&found, 1000), i >= 10);
+    }
+}
+
+
 TEST(a_route_is_due_however_long_it_lay_unused)
 {
     ngx_msec_t              days, now = ngx_current_msec, period = 300000;

@@ -114,13 +114,23 @@ ngx_rivet_fetches_start(ngx_rivet_fetches_t     *fetches,
 }
 
 
-ngx_uint_t *
-ngx_rivet_fetches_unknown(ngx_rivet_fetches_t *fetches)
+void
+ngx_rivet_unknown_count(ngx_rivet_unknown_t *unknown, ngx_uint_t client)
 {
-    if (ngx_rivet_since(fetches->second) >= 1000) {
-        fetches->second = ngx_current_msec;
-        fetches->unknown = 0;
+    if (ngx_rivet_since(unknown->began) >= 1000) {
+        ngx_memzero(unknown, sizeof(ngx_rivet_unknown_t));
+        unknown->began = ngx_current_msec;
     }
 
-    return &fetches->unknown;
+    unknown->total++;
+    unknown->clients += unknown->counts[client]++ == 0;
+}
+
+
+ngx_flag_t
+ngx_rivet_unknown_is_spent(ngx_rivet_unknown_t *unknown, ngx_uint_t client,
+                           ngx_uint_t limit)
+{
+    return ngx_rivet_since(unknown->began) < 1000 && unknown->total >= limit
+           && unknown->counts[client] * unknown->clients >= limit;
 }

@@ -20,6 +20,7 @@ typedef struct {
     unsigned create : 1;
     unsigned place : 1;
     unsigned route_failed : 1;
+    unsigned keep_absence : 1;
 } ngx_rivet_fetch_options_t;
 
 typedef struct {
@@ -27,6 +28,8 @@ typedef struct {
     ngx_msec_t                started;
     ngx_rivet_answer_e        answer;
     ngx_rivet_route_t         route;
+    ngx_rivet_cause_e         cause;
+    ngx_uint_t                readied; /* the workers', if it found none */
     size_t                    reason_len;
     u_char                    reason[256];
 } ngx_rivet_fetch_result_t;
@@ -43,10 +46,19 @@ typedef struct {
     ngx_rivet_fetch_result_t result; /* once it has ended */
 } ngx_rivet_fetch_slot_t;
 
+/* The fetches of one second that found no actor. */
+typedef struct {
+    ngx_msec_t began;
+    ngx_uint_t total;
+    ngx_uint_t clients; /* that have any */
+    uint32_t   counts[NGX_RIVET_CLIENT_GROUPS];
+} ngx_rivet_unknown_t;
+
 typedef struct {
     uint64_t               serial;
-    ngx_msec_t             second; /* when "unknown" began to count */
-    ngx_uint_t             unknown;
+    ngx_flag_t             failing;  /* the store failed the last to end */
+    ngx_msec_t             last_try; /* the start of the last in an outage */
+    ngx_rivet_unknown_t    unknown;
     ngx_rivet_fetch_slot_t slots[NGX_RIVET_FETCHES];
 } ngx_rivet_fetches_t;
 
@@ -64,8 +76,11 @@ ngx_rivet_fetch_slot_t *ngx_rivet_fetches_start(
 void ngx_rivet_fetches_invalidate(ngx_rivet_fetches_t     *fetches,
                                   ngx_rivet_fingerprint_t *fingerprint);
 
-/* The count of this second's fetches that found no actor. */
-ngx_uint_t *ngx_rivet_fetches_unknown(ngx_rivet_fetches_t *fetches);
+void ngx_rivet_unknown_count(ngx_rivet_unknown_t *unknown, ngx_uint_t client);
+
+/* Is this second's limit reached, and has the client had its equal share? */
+ngx_flag_t ngx_rivet_unknown_is_spent(ngx_rivet_unknown_t *unknown,
+                                      ngx_uint_t client, ngx_uint_t limit);
 
 /* Is it running in a process that has died or stopped? */
 ngx_flag_t ngx_rivet_fetch_is_abandoned(ngx_rivet_fetch_slot_t *slot);

@@ -9,6 +9,7 @@ ngx_rivet_routes_init(ngx_rivet_routes_t *routes, void *memory, size_t size,
     routes->sets = memory;
     routes->nsets = size / sizeof(ngx_rivet_route_set_t);
     routes->epoch = 1;
+    routes->cleared = 1;
     routes->stats = stats;
 
     stats->capacity = routes->nsets * NGX_RIVET_ROUTE_WAYS;
@@ -46,7 +47,7 @@ ngx_rivet_routes_find(ngx_rivet_routes_t *routes, ngx_rivet_route_set_t *set,
     u_char  tag = ngx_rivet_routes_tag(fingerprint);
     u_char *p, *last = set->tags + NGX_RIVET_ROUTE_WAYS;
 
-    if (set->epoch != routes->epoch) {
+    if (set->epoch < routes->cleared) {
         return NGX_DECLINED;
     }
 
@@ -59,6 +60,14 @@ ngx_rivet_routes_find(ngx_rivet_routes_t *routes, ngx_rivet_route_set_t *set,
     }
 
     return NGX_DECLINED;
+}
+
+
+static void
+ngx_rivet_routes_mark(ngx_rivet_route_entry_t *entry)
+{
+    entry->doubtful = 1;
+    entry->due = (uint32_t) ngx_current_msec;
 }
 
 
@@ -84,6 +93,10 @@ ngx_rivet_routes_get(ngx_rivet_routes_t      *routes,
     }
 
     *entry = set->entries[way];
+
+    if (set->epoch != routes->epoch) {
+        ngx_rivet_routes_mark(entry);
+    }
 
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
 
@@ -139,7 +152,7 @@ ngx_rivet_routes_make_room(ngx_rivet_routes_t    *routes,
 void
 ngx_rivet_routes_put(ngx_rivet_routes_t *routes, ngx_rivet_route_entry_t *entry)
 {
-    ngx_int_t              way;
+    ngx_int_t              i, way;
     ngx_rivet_route_set_t *set =
         ngx_rivet_routes_set(routes, &entry->fingerprint);
 
@@ -148,11 +161,17 @@ ngx_rivet_routes_put(ngx_rivet_routes_t *routes, ngx_rivet_route_entry_t *entry)
     __atomic_store_n(&set->sequence, (set->sequence + 1) | 1, __ATOMIC_RELAXED);
     __atomic_thread_fence(__ATOMIC_RELEASE);
 
-    if (set->epoch != routes->epoch) {
+    if (set->epoch < routes->cleared) {
         ngx_memzero(set->tags, NGX_RIVET_ROUTE_WAYS);
         set->used = 0;
-        set->epoch = routes->epoch;
+
+    } else if (set->epoch != routes->epoch) {
+        for (i = 0; i < NGX_RIVET_ROUTE_WAYS; i++) {
+            ngx_rivet_routes_mark(&set->entries[i]);
+        }
     }
+
+    set->epoch = routes->epoch;
 
     if (way == NGX_DECLINED) {
         way = (ngx_int_t) ngx_rivet_routes_make_room(
@@ -187,8 +206,15 @@ ngx_rivet_routes_drop(ngx_rivet_routes_t      *routes,
 
 
 void
-ngx_rivet_routes_clear(ngx_rivet_routes_t *routes)
+ngx_rivet_routes_doubt(ngx_rivet_routes_t *routes)
 {
     routes->epoch++;
+}
+
+
+void
+ngx_rivet_routes_clear(ngx_rivet_routes_t *routes)
+{
+    routes->cleared = ++routes->epoch;
     routes->stats->routes = 0;
 }

@@ -15,7 +15,8 @@
 
 typedef struct {
     ngx_rivet_fingerprint_t fingerprint;
-    uint64_t                generation;
+    uint64_t                generation : 63;
+    uint64_t                doubtful : 1; /* a change may have been missed */
     ngx_rivet_worker_ref_t  worker;
     uint32_t                due; /* for revalidation: the low bits of a time */
 } ngx_rivet_route_entry_t;
@@ -23,7 +24,7 @@ typedef struct {
 /* A read touches two cache lines: the one before "entries", and an entry. */
 typedef struct {
     uint32_t sequence; /* odd during a change */
-    uint32_t epoch;    /* the set is empty unless this is the table's */
+    uint32_t epoch;    /* the table's, at the set's last change */
     uint64_t used;     /* a bit for each entry that was read of late */
     u_char
         tags[NGX_RIVET_ROUTE_WAYS]; /* a byte of each fingerprint; 0 if free */
@@ -33,7 +34,8 @@ typedef struct {
 typedef struct {
     ngx_rivet_route_set_t       *sets;
     ngx_uint_t                   nsets;
-    uint32_t                     epoch;
+    uint32_t                     epoch; /* sets of earlier ones are doubtful */
+    uint32_t                     cleared; /* sets before this epoch are empty */
     ngx_rivet_directory_stats_t *stats;
 } ngx_rivet_routes_t;
 
@@ -47,6 +49,10 @@ typedef struct {
  */
 #define ngx_rivet_route_is_due(entry, period)                                  \
     ((uint32_t) ((entry)->due - ngx_current_msec - 1) >= (period) + 1000)
+
+/* How long ago the store was asked for it. */
+#define ngx_rivet_route_age(entry, period)                                     \
+    ((uint32_t) (ngx_current_msec + (period) - (entry)->due))
 
 
 /* "memory" is zeroed. */
@@ -62,6 +68,9 @@ void ngx_rivet_routes_put(ngx_rivet_routes_t      *routes,
                           ngx_rivet_route_entry_t *entry);
 void ngx_rivet_routes_drop(ngx_rivet_routes_t      *routes,
                            ngx_rivet_fingerprint_t *fingerprint);
+
+/* In constant time: makes every route doubtful, and due. */
+void ngx_rivet_routes_doubt(ngx_rivet_routes_t *routes);
 
 /* In constant time. It also undoes a change that a dead process left. */
 void ngx_rivet_routes_clear(ngx_rivet_routes_t *routes);

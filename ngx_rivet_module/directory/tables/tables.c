@@ -6,17 +6,26 @@
 #define NGX_RIVET_TABLES_SIZE                                                  \
     ngx_align(sizeof(ngx_rivet_tables_t), NGX_CPU_CACHE_LINE)
 
+/* The table of routes is this many times the size of the table of absences. */
+#define NGX_RIVET_ROUTES_PER_ABSENCE 4
+
 
 static ngx_int_t
 ngx_rivet_directory_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
+    size_t              size = zone->size - NGX_RIVET_TABLES_SIZE, part;
     ngx_rivet_tables_t *sh = zone->block;
+    u_char             *memory = (u_char *) sh + NGX_RIVET_TABLES_SIZE;
 
-    ngx_rivet_routes_init(&sh->routes, (u_char *) sh + NGX_RIVET_TABLES_SIZE,
-                          zone->size - NGX_RIVET_TABLES_SIZE, &sh->stats);
+    part = size / (NGX_RIVET_ROUTES_PER_ABSENCE + 1)
+           & ~((size_t) NGX_CPU_CACHE_LINE - 1);
+
+    ngx_rivet_routes_init(&sh->absences, memory, part, &sh->absence_stats);
+    ngx_rivet_routes_init(&sh->routes, memory + part, size - part, &sh->stats);
 
     sh->reloaded = !ngx_is_init_cycle(ngx_cycle);
-    sh->fetches.second = ngx_current_msec;
+    sh->fetches.last_try = ngx_current_msec;
+    sh->fetches.unknown.began = ngx_current_msec;
     sh->workers.due = ngx_current_msec;
     sh->workers.answered = ngx_current_msec;
     sh->workers.evidence.steady = ngx_current_msec;
@@ -44,7 +53,8 @@ ngx_rivet_directory_create(ngx_conf_t *cf, ngx_rivet_directory_conf_t *conf,
     dir->conf = *conf;
     dir->store = store;
     dir->bus = bus;
-    dir->zone.size = NGX_RIVET_TABLES_SIZE + conf->size;
+    dir->zone.size = NGX_RIVET_TABLES_SIZE + conf->size
+                     + conf->size / NGX_RIVET_ROUTES_PER_ABSENCE;
     dir->zone.init = ngx_rivet_directory_init_zone;
 
     if (ngx_rivet_zone_add(cf, &dir->zone, "directory",
@@ -68,22 +78,30 @@ ngx_rivet_directory_lock(ngx_rivet_directory_t *dir)
     }
 
     ngx_rivet_routes_clear(&sh->routes);
+    ngx_rivet_routes_clear(&sh->absences);
     ngx_memzero(sh->fetches.slots, sizeof(sh->fetches.slots));
     ngx_rivet_workers_repair(&sh->workers);
 
-
     (void) ngx_atomic_fetch_add(&ngx_rivet_bus_stats(dir->bus)->gaps, 1);
 
-    ngx_rivet_directory_changed(dir);
+    ngx_rivet_directory_changed(dir, NGX_RIVET_TOPIC_ALL);
 }
 
 
 void
-ngx_rivet_directory_changed(ngx_rivet_directory_t *dir)
+ngx_rivet_directory_changed(ngx_rivet_directory_t *dir, ngx_rivet_topic_t topic)
 {
-    (void) ngx_atomic_fetch_add(&dir->sh->changes, 1);
-
+    ngx_rivet_changes_add(&dir->sh->changes, topic);
     ngx_rivet_wakeup_all();
+}
+
+
+void
+ngx_rivet_directory_readied(ngx_rivet_directory_t *dir)
+{
+    dir->sh->workers.readied++;
+
+    ngx_rivet_directory_changed(dir, NGX_RIVET_TOPIC_READY);
 }
 
 
@@ -107,17 +125,25 @@ ngx_rivet_directory_fingerprint(ngx_rivet_directory_t *dir, const ngx_str_t *id,
 void
 ngx_rivet_directory_forget(ngx_rivet_directory_t *dir, const ngx_str_t *id)
 {
+    ngx_rivet_tables_t     *sh = dir->sh;
     ngx_rivet_fingerprint_t fingerprint;
 
     ngx_rivet_directory_lock(dir);
 
     if (id && ngx_rivet_directory_fingerprint(dir, id, &fingerprint) == NGX_OK)
     {
-        ngx_rivet_routes_drop(&dir->sh->routes, &fingerprint);
-        ngx_rivet_fetches_invalidate(&dir->sh->fetches, &fingerprint);
+        ngx_rivet_routes_drop(&sh->routes, &fingerprint);
+        ngx_rivet_routes_drop(&sh->absences, &fingerprint);
+        ngx_rivet_fetches_invalidate(&sh->fetches, &fingerprint);
+        ngx_rivet_changes_add(&sh->changes,
+                              ngx_rivet_actor_topic(&fingerprint));
 
     } else {
-        ngx_rivet_routes_clear(&dir->sh->routes);
+        /* a fallback does not refuse what is not its own, as a worker does */
+
+        ngx_rivet_routes_doubt(&sh->routes);
+        ngx_rivet_routes_clear(&sh->absences);
+        ngx_rivet_changes_add(&sh->changes, NGX_RIVET_TOPIC_ALL);
     }
 
     ngx_rivet_directory_unlock(dir);
@@ -129,7 +155,8 @@ ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
                                ngx_atomic_uint_t clock, ngx_str_t *etag,
                                size_t size, ngx_rivet_worker_t *record)
 {
-    ngx_flag_t               changed = 0;
+    ngx_flag_t               mended;
+    ngx_rivet_worker_ref_t   changed = 0;
     ngx_rivet_worker_slot_t *slot;
     ngx_rivet_workers_t     *workers = &dir->sh->workers;
 
@@ -142,25 +169,32 @@ ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
         slot->read = clock;
         slot->read_at = ngx_current_msec;
         slot->size = (off_t) size;
+        mended = slot->broken && record;
         slot->broken = record == NULL;
 
         (void) ngx_rivet_workers_see(slot, etag);
 
-        changed = record && ngx_rivet_workers_update(workers, slot, record);
+        if (record && ngx_rivet_workers_update(workers, slot, record)) {
+            changed = slot->ref;
+        }
+
+        if ((changed || mended) && record->state == NGX_RIVET_READY) {
+            ngx_rivet_directory_readied(dir);
+        }
 
         if (ngx_rivet_directory_watches(dir, slot)) {
             ngx_rivet_workers_list_in(workers, NGX_RIVET_SYNC_WATCH);
         }
 
     } else if (slot && clock > slot->read && clock > slot->must_reread) {
-        changed = slot->ref != 0;
+        changed = slot->ref;
         ngx_rivet_workers_remove(workers, slot);
     }
 
     ngx_rivet_directory_unlock(dir);
 
     if (changed) {
-        ngx_rivet_directory_changed(dir);
+        ngx_rivet_directory_changed(dir, ngx_rivet_worker_topic(changed));
     }
 }
 
@@ -172,13 +206,6 @@ ngx_rivet_directory_stats(ngx_rivet_directory_t *dir)
 }
 
 
-ngx_atomic_uint_t
-ngx_rivet_directory_changes(ngx_rivet_directory_t *dir)
-{
-    return dir->sh->changes;
-}
-
-
 ngx_flag_t
 ngx_rivet_worker_is_alive(ngx_rivet_directory_t *dir,
                           ngx_rivet_worker_ref_t ref)
@@ -187,6 +214,18 @@ ngx_rivet_worker_is_alive(ngx_rivet_directory_t *dir,
         ngx_rivet_workers_at(&dir->sh->workers, ref);
 
     return slot && slot->alive;
+}
+
+
+ngx_flag_t
+ngx_rivet_worker_lacks_store(ngx_rivet_directory_t *dir,
+                             ngx_rivet_worker_ref_t ref)
+{
+    ngx_rivet_worker_slot_t *slot =
+        ngx_rivet_workers_at(&dir->sh->workers, ref);
+
+    return ngx_rivet_directory_has_outage(dir)
+           || (slot && slot->lease.overdue && dir->sh->workers.unwritable);
 }
 
 

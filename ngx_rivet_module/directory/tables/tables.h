@@ -1,25 +1,28 @@
-/* The directory's zone: its three tables, and the one lock over them. */
+/* The directory's zone: its tables, and the one lock over them. */
 
 #ifndef NGX_RIVET_TABLES_H
 #define NGX_RIVET_TABLES_H
 
 #include "core/zone.h"
+#include "directory/tables/changes.h"
 #include "directory/tables/fetches.h"
 #include "directory/tables/workers.h"
 
 
 typedef struct {
     ngx_rivet_routes_t routes;
+    ngx_rivet_routes_t absences; /* apart, so that they push no route out */
     u_char             salt[16];
 
     /* On other cache lines than the above, which every request reads. */
     u_char padding[NGX_CPU_CACHE_LINE];
 
     ngx_rivet_lock_t            lock;
-    ngx_atomic_t                changes;
     ngx_rivet_directory_stats_t stats;
+    ngx_rivet_directory_stats_t absence_stats;
     ngx_flag_t reloaded; /* broadcasts still go to the zone that it replaces */
 
+    ngx_rivet_changes_t changes;
     ngx_rivet_fetches_t fetches;
     ngx_rivet_workers_t workers;
 } ngx_rivet_tables_t;
@@ -41,18 +44,30 @@ struct ngx_rivet_directory_s {
     ((slot)->alive && !(slot)->broken && (slot)->lease.length                  \
      && !ngx_rivet_store_is_readonly((dir)->store))
 
+/* A fetch alone may fail for one bad object, and a listing for lack of rights.
+ */
+#define ngx_rivet_directory_has_outage(dir)                                    \
+    ((dir)->sh->fetches.failing && (dir)->sh->workers.unlistable)
+
 
 /* Repairs the tables if the last holder died. The rest take it as needed. */
 void ngx_rivet_directory_lock(ngx_rivet_directory_t *dir);
 
-/* Tells every process that a route or a worker went or changed. */
-void ngx_rivet_directory_changed(ngx_rivet_directory_t *dir);
+/* Tells the watchers in every process. */
+void ngx_rivet_directory_changed(ngx_rivet_directory_t *dir,
+                                 ngx_rivet_topic_t      topic);
+
+/* With the lock: actors that found no worker may find one now. */
+void ngx_rivet_directory_readied(ngx_rivet_directory_t *dir);
 
 ngx_int_t ngx_rivet_directory_fingerprint(ngx_rivet_directory_t   *dir,
                                           const ngx_str_t         *id,
                                           ngx_rivet_fingerprint_t *fingerprint);
 
-/* Drops the route and the fetch of an actor, or of all. It tells nobody. */
+/*
+ * Drops what is known of an actor; without "id", makes all routes doubtful.
+ * Watchers are told at the next wakeup, which is for the caller.
+ */
 void ngx_rivet_directory_forget(ngx_rivet_directory_t *dir,
                                 const ngx_str_t       *id);
 

@@ -110,6 +110,8 @@ ngx_rivet_workers_add(ngx_rivet_workers_t *workers, const ngx_str_t *id)
     *slot = (ngx_rivet_worker_slot_t){ .version = slot->version,
                                        .uses = slot->uses % 0x3ffff + 1,
                                        .taken = 1,
+                                       .asked_at = ngx_current_msec
+                                                   - NGX_RIVET_SYNC_WATCH,
                                        .seed = ngx_rivet_workers_hash(id) };
 
     ngx_rivet_name_set(&slot->info.id, id);

@@ -41,6 +41,7 @@ typedef struct {
     ngx_atomic_uint_t listed;
 
     ngx_msec_t read_at;
+    ngx_msec_t asked_at; /* when a failed route last had it read */
     off_t      size;
     u_char     etag_len;
     u_char etag[NGX_RIVET_ETAG_MAX]; /* the last one seen, in a listing too */
@@ -58,7 +59,12 @@ typedef struct {
     ngx_msec_t                 due;      /* the next one */
     ngx_uint_t                 cursor;   /* no slot before it has a task */
     unsigned                   listed : 1;
-    unsigned complete : 1; /* every listed record has been read, once */
+    unsigned   complete : 1; /* every listed record has been read, once */
+    ngx_uint_t readied;      /* rises when an actor may have a new place */
+
+    /* Read without the lock. */
+    ngx_flag_t unlistable; /* the last listing failed */
+    ngx_flag_t unwritable; /* probes have been failing for a while */
 
     ngx_uint_t top; /* no slot from here on was ever taken */
     uint16_t   vacant;

@@ -66,11 +66,10 @@ ngx_int_t ngx_http_rivet_fail_with_status(ngx_http_rivet_ctx_t *ctx,
 
 /*
  * No worker has run the request, and none will: answers for an actor that was
- * not found or not reached, or falls back. The "reason" of a 503 is logged.
+ * not found or not reached, or falls back. The cause of a 503 is logged.
  */
 ngx_int_t ngx_http_rivet_fail_lookup(ngx_http_rivet_ctx_t *ctx,
-                                     ngx_rivet_answer_e    answer,
-                                     ngx_str_t            *reason);
+                                     ngx_rivet_lookup_t   *lookup);
 
 ngx_int_t ngx_http_rivet_fall_back(ngx_http_rivet_ctx_t *ctx);
 

@@ -42,6 +42,18 @@ static const ngx_http_rivet_error_t ngx_http_rivet_errors[] = {
 };
 
 
+/* The reason may name the bucket, so this is all that a client is told. */
+static const char *const ngx_http_rivet_cause_messages[NGX_RIVET_CAUSES] = {
+    [NGX_RIVET_CAUSE_STORE] = "The store is failing.",
+    [NGX_RIVET_CAUSE_RECORD] = "The actor's record, or its worker's, is wrong.",
+    [NGX_RIVET_CAUSE_NO_WORKER] = "No live worker has taken the actor.",
+    [NGX_RIVET_CAUSE_UNREACHABLE] = "The worker cannot be reached.",
+    [NGX_RIVET_CAUSE_REFUSED] = "The worker does not take the request.",
+    [NGX_RIVET_CAUSE_UNKNOWN_IDS] = "Too many unknown actors were asked for.",
+    [NGX_RIVET_CAUSE_OVERLOAD] = "Too many requests are waiting.",
+};
+
+
 static ngx_int_t
 ngx_http_rivet_socket_accept(ngx_http_rivet_ctx_t *ctx, ngx_str_t *key)
 {
@@ -114,8 +126,15 @@ ngx_http_rivet_socket_close(ngx_http_rivet_ctx_t *ctx, ngx_str_t *key,
     /* a 101 would hide the refusal */
     ngx_http_rivet_log_status_as(r, status);
 
-    code = status == NGX_HTTP_UNAUTHORIZED ? NGX_HTTP_RIVET_WS_POLICY
-                                           : NGX_HTTP_RIVET_WS_INTERNAL;
+    code = status == NGX_HTTP_UNAUTHORIZED || status == NGX_HTTP_FORBIDDEN
+               ? NGX_HTTP_RIVET_WS_POLICY
+               : NGX_HTTP_RIVET_WS_INTERNAL;
+
+    /* on this, Rivet's client connects again but sends no action again */
+
+    if (status == NGX_HTTP_BAD_GATEWAY || status == NGX_HTTP_GATEWAY_TIME_OUT) {
+        error = "ws.going_away";
+    }
 
     b->last = ngx_slprintf(b->pos + 4, b->end, "%s#%*s", error,
                            (size_t) NGX_HTTP_RIVET_RAY_LEN, ctx->ray);
@@ -174,22 +193,33 @@ ngx_http_rivet_fail(ngx_http_rivet_ctx_t *ctx, ngx_uint_t status,
 }
 
 
+/* Every 503 of the module's own to a client comes from here. */
+static ngx_int_t
+ngx_http_rivet_unavailable(ngx_http_rivet_ctx_t *ctx, ngx_rivet_cause_e cause,
+                           const ngx_str_t *reason)
+{
+    ngx_log_error(NGX_LOG_ERR, ctx->request->connection->log, 0,
+                  "actor \"%V\" is unavailable (%s): %V", &ctx->address.id,
+                  ngx_rivet_causes[cause], reason);
+
+    return ngx_http_rivet_fail(ctx, NGX_HTTP_SERVICE_UNAVAILABLE,
+                               "guard.service_unavailable",
+                               ngx_http_rivet_cause_messages[cause]);
+}
+
+
 ngx_int_t
 ngx_http_rivet_fail_with_status(ngx_http_rivet_ctx_t *ctx, ngx_uint_t status)
 {
+    static const ngx_str_t unsent = ngx_string("the request could not be sent");
+
     const ngx_http_rivet_error_t *e;
 
     if ((status == NGX_HTTP_BAD_GATEWAY || status == NGX_HTTP_GATEWAY_TIME_OUT)
         && ctx->authorized && !ctx->may_have_run && !ctx->ran_before)
     {
-        return ngx_http_rivet_fail(ctx, NGX_HTTP_SERVICE_UNAVAILABLE,
-                                   "guard.service_unavailable",
-                                   "The worker cannot be reached.");
-    }
-
-    if (ctx->body_size > (off_t) NGX_HTTP_RIVET_BODY_MAX) {
-        return ngx_http_rivet_fail(ctx, status, "guard.invalid_request",
-                                   "The body is at most 65536 bytes.");
+        return ngx_http_rivet_unavailable(ctx, NGX_RIVET_CAUSE_UNREACHABLE,
+                                          &unsent);
     }
 
     for (e = ngx_http_rivet_errors; e->status; e++) {
@@ -219,10 +249,10 @@ ngx_http_rivet_fall_back(ngx_http_rivet_ctx_t *ctx)
 
 
 ngx_int_t
-ngx_http_rivet_fail_lookup(ngx_http_rivet_ctx_t *ctx, ngx_rivet_answer_e answer,
-                           ngx_str_t *reason)
+ngx_http_rivet_fail_lookup(ngx_http_rivet_ctx_t *ctx,
+                           ngx_rivet_lookup_t   *lookup)
 {
-    ngx_http_request_t        *r = ctx->request;
+    ngx_rivet_answer_e         answer = lookup->answer;
     ngx_http_rivet_operation_e operation = ctx->address.operation;
 
     if (answer == NGX_RIVET_NO_RECORD && ctx->conf->fallback.len
@@ -230,18 +260,8 @@ ngx_http_rivet_fail_lookup(ngx_http_rivet_ctx_t *ctx, ngx_rivet_answer_e answer,
         return ngx_http_rivet_fall_back(ctx);
     }
 
-    /* the reason may name the bucket, so it is for the operator alone */
-
     if (answer != NGX_RIVET_NO_RECORD && answer != NGX_RIVET_DESTROYED) {
-        ngx_log_error(NGX_LOG_ERR, r->connection->log, 0,
-                      "actor \"%V\" is unavailable: %V", &ctx->address.id,
-                      reason);
-
-        return ngx_http_rivet_fail(
-            ctx, NGX_HTTP_SERVICE_UNAVAILABLE, "guard.service_unavailable",
-            answer == NGX_RIVET_NO_WORKER
-                ? "No live worker has taken the actor."
-                : "The actor's record cannot be read or written.");
+        return ngx_http_rivet_unavailable(ctx, lookup->cause, &lookup->reason);
     }
 
     if (!ctx->conf->create

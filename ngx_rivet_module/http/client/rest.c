@@ -1,6 +1,7 @@
 /*
- * The REST calls of Rivet's client. Each answers from the actor's record, so
- * each reads it; the steps between return as a content handler does.
+ * The REST calls of Rivet's client. Each begins with a lookup, so that calls
+ * share their reads and their limits with all other requests. The steps return
+ * as a content handler does.
  */
 
 #include "http/client/client.h"
@@ -12,17 +13,11 @@
 
 struct ngx_http_rivet_rest_s {
     ngx_http_rivet_finder_t finder;
-    ngx_int_t (*found)(ngx_http_rivet_ctx_t *ctx); /* the step after a lookup */
-    ngx_rivet_edit_t *edit;                        /* while it runs */
-    unsigned          made_sure : 1;               /* that the actor exists */
-    unsigned          created : 1;
-    unsigned          destroying : 1;
+    ngx_rivet_edit_t       *edit; /* while it runs */
+    unsigned                destroying : 1;
 };
 
 typedef struct ngx_http_rivet_rest_s ngx_http_rivet_rest_t;
-
-
-static ngx_int_t ngx_http_rivet_rest_read(ngx_http_rivet_ctx_t *ctx);
 
 
 ngx_int_t
@@ -106,6 +101,11 @@ ngx_http_rivet_rest_creates(ngx_http_rivet_ctx_t *ctx)
 }
 
 
+/* A random ID is nobody else's, even if a retry was what found it. */
+#define ngx_http_rivet_rest_created(ctx)                                       \
+    ((ctx)->rest->finder.lookup.created || !(ctx)->address.spec.key.data)
+
+
 /* "record" is NULL for an empty list. */
 static ngx_int_t
 ngx_http_rivet_rest_answer(ngx_http_rivet_ctx_t *ctx, ngx_rivet_json_t *record)
@@ -117,7 +117,8 @@ ngx_http_rivet_rest_answer(ngx_http_rivet_ctx_t *ctx, ngx_rivet_json_t *record)
 
     if (ngx_http_rivet_rest_creates(ctx)) {
         actor = ngx_rivet_json_set(json, "actor", NGX_RIVET_JSON_OBJECT);
-        ngx_rivet_json_set_flag(json, "created", ctx->rest->created);
+        ngx_rivet_json_set_flag(json, "created",
+                                ngx_http_rivet_rest_created(ctx));
 
     } else {
         list = ngx_rivet_json_set(json, "actors", NGX_RIVET_JSON_ARRAY);
@@ -137,30 +138,6 @@ ngx_http_rivet_rest_answer(ngx_http_rivet_ctx_t *ctx, ngx_rivet_json_t *record)
 }
 
 
-/* It has been made, and its record cannot be read back. */
-static ngx_int_t
-ngx_http_rivet_rest_answer_as_asked(ngx_http_rivet_ctx_t *ctx)
-{
-    ngx_rivet_actor_t actor;
-
-    if (ngx_rivet_actor_init(&actor, ctx->request->pool) != NGX_OK) {
-        return NGX_HTTP_INTERNAL_SERVER_ERROR;
-    }
-
-    ngx_rivet_actor_describe(&actor, &ctx->address.spec);
-
-    return ngx_http_rivet_rest_answer(ctx, actor.json);
-}
-
-
-static ngx_int_t
-ngx_http_rivet_rest_duplicate(ngx_http_rivet_ctx_t *ctx)
-{
-    return ngx_http_rivet_fail(ctx, NGX_HTTP_CONFLICT, "actor.duplicate_key",
-                               "An actor with this key exists.");
-}
-
-
 /* A write may have reached the store, so a 503 would be a lie. */
 static ngx_int_t
 ngx_http_rivet_rest_unsure(ngx_http_rivet_ctx_t *ctx, ngx_str_t *reason)
@@ -173,58 +150,6 @@ ngx_http_rivet_rest_unsure(ngx_http_rivet_ctx_t *ctx, ngx_str_t *reason)
                                "guard.upstream_error",
                                "The store failed. The call may or may not "
                                "have taken effect.");
-}
-
-
-static ngx_int_t
-ngx_http_rivet_rest_made(ngx_http_rivet_ctx_t *ctx)
-{
-    ngx_http_rivet_finder_t *finder = &ctx->rest->finder;
-
-    /* sent again, it would meet its own actor, or make a second */
-
-    if (finder->lookup.answer == NGX_RIVET_UNAVAILABLE
-        && ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE)
-    {
-        return ngx_http_rivet_rest_unsure(ctx, &finder->lookup.reason);
-    }
-
-    if (finder->lookup.answer != NGX_RIVET_FOUND) {
-        return ngx_http_rivet_fail_lookup(ctx, finder->lookup.answer,
-                                          &finder->lookup.reason);
-    }
-
-    /* a random ID is nobody else's, even if a retry was what found it */
-
-    ctx->rest->created = finder->lookup.created || !ctx->address.spec.key.data;
-    ctx->rest->made_sure = 1;
-
-    if (!ctx->rest->created
-        && ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE) {
-        return ngx_http_rivet_rest_duplicate(ctx);
-    }
-
-    return ngx_http_rivet_rest_read(ctx);
-}
-
-
-static ngx_int_t
-ngx_http_rivet_rest_find(ngx_http_rivet_ctx_t *ctx, ngx_rivet_spec_t *create,
-                         ngx_int_t (*found)(ngx_http_rivet_ctx_t *ctx))
-{
-    ngx_int_t                rc;
-    ngx_http_rivet_finder_t *finder = &ctx->rest->finder;
-
-    ctx->rest->found = found;
-
-    finder->request = ctx->request;
-    finder->lookup.id = ctx->address.id;
-    finder->lookup.create = create;
-    finder->lookup.passive = create == NULL;
-
-    rc = ngx_http_rivet_find(finder);
-
-    return rc == NGX_OK ? found(ctx) : rc;
 }
 
 
@@ -242,12 +167,8 @@ ngx_http_rivet_rest_forbid_destroying(ngx_http_rivet_ctx_t *ctx)
 static ngx_int_t
 ngx_http_rivet_rest_absent(ngx_http_rivet_ctx_t *ctx, ngx_rivet_answer_e answer)
 {
+    ngx_rivet_lookup_t        *lookup = &ctx->rest->finder.lookup;
     ngx_http_rivet_operation_e operation = ctx->address.operation;
-
-    if (ngx_http_rivet_rest_creates(ctx) && ctx->conf->create) {
-        return ngx_http_rivet_rest_find(ctx, &ctx->address.spec,
-                                        ngx_http_rivet_rest_made);
-    }
 
     if ((operation == NGX_HTTP_RIVET_OP_GET
          || operation == NGX_HTTP_RIVET_OP_GET_FOR_ID)
@@ -256,19 +177,9 @@ ngx_http_rivet_rest_absent(ngx_http_rivet_ctx_t *ctx, ngx_rivet_answer_e answer)
         return ngx_http_rivet_rest_answer(ctx, NULL);
     }
 
-    return ngx_http_rivet_fail_lookup(ctx, answer, NULL);
-}
+    lookup->answer = answer;
 
-
-static ngx_int_t
-ngx_http_rivet_rest_failed(ngx_http_rivet_ctx_t *ctx, ngx_rivet_edit_t *edit)
-{
-    if (ctx->rest->destroying && edit->result == NGX_RIVET_EDIT_FAILED) {
-        return ngx_http_rivet_rest_unsure(ctx, &edit->reason);
-    }
-
-    return ngx_http_rivet_fail_lookup(ctx, NGX_RIVET_UNAVAILABLE,
-                                      &edit->reason);
+    return ngx_http_rivet_fail_lookup(ctx, lookup);
 }
 
 
@@ -287,21 +198,22 @@ ngx_http_rivet_rest_is_foreign(ngx_http_rivet_ctx_t *ctx,
 
 
 static ngx_int_t
-ngx_http_rivet_rest_decide(ngx_http_rivet_ctx_t *ctx, ngx_rivet_edit_t *edit)
+ngx_http_rivet_rest_destroyed(ngx_http_rivet_ctx_t *ctx, ngx_rivet_edit_t *edit)
 {
     static const ngx_str_t nothing = ngx_string("{}");
 
-    ngx_flag_t             read = edit->result == NGX_RIVET_EDIT_OK;
-    ngx_http_rivet_rest_t *rest = ctx->rest;
+    ngx_rivet_lookup_t *lookup = &ctx->rest->finder.lookup;
 
-    if (rest->made_sure) {
-        return read && edit->exists
-                   ? ngx_http_rivet_rest_answer(ctx, edit->actor.json)
-                   : ngx_http_rivet_rest_answer_as_asked(ctx);
+    if (ctx->rest->destroying && edit->result == NGX_RIVET_EDIT_FAILED) {
+        return ngx_http_rivet_rest_unsure(ctx, &edit->reason);
     }
 
-    if (!read) {
-        return ngx_http_rivet_rest_failed(ctx, edit);
+    if (edit->result != NGX_RIVET_EDIT_OK) {
+        lookup->answer = NGX_RIVET_UNAVAILABLE;
+        lookup->cause = ngx_rivet_edit_cause(edit);
+        lookup->reason = edit->reason;
+
+        return ngx_http_rivet_fail_lookup(ctx, lookup);
     }
 
     if (!edit->exists) {
@@ -312,18 +224,8 @@ ngx_http_rivet_rest_decide(ngx_http_rivet_ctx_t *ctx, ngx_rivet_edit_t *edit)
         return ngx_http_rivet_rest_absent(ctx, NGX_RIVET_DESTROYED);
     }
 
-    if (ctx->address.operation == NGX_HTTP_RIVET_OP_DESTROY) {
-        return ngx_http_rivet_send(ctx->request, NGX_HTTP_OK,
-                                   "application/json", &nothing);
-    }
-
-    if (edit->actor.destroyed) {
-        return ngx_http_rivet_rest_absent(ctx, NGX_RIVET_DESTROYED);
-    }
-
-    return ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE
-               ? ngx_http_rivet_rest_duplicate(ctx)
-               : ngx_http_rivet_rest_answer(ctx, edit->actor.json);
+    return ngx_http_rivet_send(ctx->request, NGX_HTTP_OK, "application/json",
+                               &nothing);
 }
 
 
@@ -335,12 +237,13 @@ ngx_http_rivet_rest_on_edit(ngx_rivet_edit_t *edit)
     ctx->rest->edit = NULL;
 
     ngx_http_rivet_resume(ctx->request);
-    ngx_http_rivet_finish(ctx->request, ngx_http_rivet_rest_decide(ctx, edit));
+    ngx_http_rivet_finish(ctx->request,
+                          ngx_http_rivet_rest_destroyed(ctx, edit));
 }
 
 
 static ngx_int_t
-ngx_http_rivet_rest_destroy(ngx_rivet_edit_t *edit)
+ngx_http_rivet_rest_change(ngx_rivet_edit_t *edit)
 {
     ngx_http_rivet_ctx_t *ctx = edit->data;
 
@@ -359,10 +262,14 @@ ngx_http_rivet_rest_destroy(ngx_rivet_edit_t *edit)
 
 
 static ngx_int_t
-ngx_http_rivet_rest_read(ngx_http_rivet_ctx_t *ctx)
+ngx_http_rivet_rest_destroy(ngx_http_rivet_ctx_t *ctx)
 {
     ngx_rivet_edit_t   *edit;
     ngx_http_request_t *r = ctx->request;
+
+    if (!ctx->conf->destroy) {
+        return ngx_http_rivet_rest_forbid_destroying(ctx);
+    }
 
     edit = ngx_rivet_edit_actor(ngx_http_rivet_main_conf(r)->directory,
                                 &ctx->address.id);
@@ -370,10 +277,7 @@ ngx_http_rivet_rest_read(ngx_http_rivet_ctx_t *ctx)
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    if (ctx->address.operation == NGX_HTTP_RIVET_OP_DESTROY) {
-        edit->change = ngx_http_rivet_rest_destroy;
-    }
-
+    edit->change = ngx_http_rivet_rest_change;
     edit->handler = ngx_http_rivet_rest_on_edit;
     edit->data = ctx;
     ctx->rest->edit = edit;
@@ -385,26 +289,53 @@ ngx_http_rivet_rest_read(ngx_http_rivet_ctx_t *ctx)
 
 
 static ngx_int_t
-ngx_http_rivet_rest_looked(ngx_http_rivet_ctx_t *ctx)
+ngx_http_rivet_rest_run(ngx_http_rivet_ctx_t *ctx)
 {
-    ngx_http_rivet_finder_t *finder = &ctx->rest->finder;
-    ngx_rivet_answer_e       answer = finder->lookup.answer;
+    ngx_int_t                  rc;
+    ngx_rivet_lookup_t        *lookup = &ctx->rest->finder.lookup;
+    ngx_http_rivet_operation_e operation = ctx->address.operation;
 
-    if (answer == NGX_RIVET_UNAVAILABLE) {
-        return ngx_http_rivet_fail_lookup(ctx, answer, &finder->lookup.reason);
+    rc = ngx_http_rivet_find(&ctx->rest->finder);
+    if (rc != NGX_OK) {
+        return rc;
     }
 
-    if (ctx->address.operation == NGX_HTTP_RIVET_OP_DESTROY
-        && answer != NGX_RIVET_NO_RECORD)
+    /* an actor can be destroyed whatever is wrong with its worker's record */
+
+    if (operation == NGX_HTTP_RIVET_OP_DESTROY
+        && lookup->answer != NGX_RIVET_NO_RECORD
+        && (lookup->answer != NGX_RIVET_UNAVAILABLE
+            || lookup->cause == NGX_RIVET_CAUSE_RECORD))
     {
-        return ngx_http_rivet_rest_forbid_destroying(ctx);
+        return ngx_http_rivet_rest_destroy(ctx);
     }
 
-    if (answer == NGX_RIVET_NO_RECORD || answer == NGX_RIVET_DESTROYED) {
-        return ngx_http_rivet_rest_absent(ctx, answer);
+    if (lookup->answer == NGX_RIVET_NO_RECORD
+        || lookup->answer == NGX_RIVET_DESTROYED)
+    {
+        return ngx_http_rivet_rest_absent(ctx, lookup->answer);
     }
 
-    return ngx_http_rivet_rest_read(ctx);
+    /* sent again, a creation would meet its own actor, or make a second */
+
+    if (lookup->record == NULL) {
+        return lookup->unsure && operation == NGX_HTTP_RIVET_OP_CREATE
+                   ? ngx_http_rivet_rest_unsure(ctx, &lookup->reason)
+                   : ngx_http_rivet_fail_lookup(ctx, lookup);
+    }
+
+    if (ngx_http_rivet_rest_is_foreign(ctx, lookup->record)) {
+        return ngx_http_rivet_rest_absent(ctx, NGX_RIVET_DESTROYED);
+    }
+
+    if (operation == NGX_HTTP_RIVET_OP_CREATE
+        && !ngx_http_rivet_rest_created(ctx)) {
+        return ngx_http_rivet_fail(ctx, NGX_HTTP_CONFLICT,
+                                   "actor.duplicate_key",
+                                   "An actor with this key exists.");
+    }
+
+    return ngx_http_rivet_rest_answer(ctx, lookup->record);
 }
 
 
@@ -428,8 +359,7 @@ ngx_http_rivet_rest(ngx_http_rivet_ctx_t *ctx)
     ngx_http_rivet_loc_conf_t *conf = ctx->conf;
 
     if (rest && rest->finder.state) {
-        return ngx_http_rivet_rest_find(ctx, rest->finder.lookup.create,
-                                        rest->found);
+        return ngx_http_rivet_rest_run(ctx);
     }
 
     if (ctx->address.operation == NGX_HTTP_RIVET_OP_LIST) {
@@ -447,20 +377,25 @@ ngx_http_rivet_rest(ngx_http_rivet_ctx_t *ctx)
         return ngx_http_rivet_rest_forbid_destroying(ctx);
     }
 
-    ctx->rest =
+    rest =
         ngx_http_rivet_wait_create(ctx->request, sizeof(ngx_http_rivet_rest_t),
                                    ngx_http_rivet_rest_cleanup);
-    if (ctx->rest == NULL) {
+    if (rest == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
+    rest->finder.request = ctx->request;
+    rest->finder.lookup = (ngx_rivet_lookup_t){
+        .id = ctx->address.id,
+        .create = ngx_http_rivet_rest_creates(ctx) && conf->create
+                      ? &ctx->address.spec
+                      : NULL,
+        .passive = 1,
+        .wants_record = !destroys,
+        .keeps_absence = conf->fallback.len != 0,
+    };
 
-    if (destroys ? conf->destroy
-                 : ngx_http_rivet_rest_creates(ctx) && conf->create) {
-        return ngx_http_rivet_rest_read(ctx);
-    }
+    ctx->rest = rest;
 
-    /* lookups share their reads, and bound those that find nothing */
-
-    return ngx_http_rivet_rest_find(ctx, NULL, ngx_http_rivet_rest_looked);
+    return ngx_http_rivet_rest_run(ctx);
 }

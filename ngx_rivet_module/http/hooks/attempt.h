@@ -55,6 +55,16 @@ ngx_int_t ngx_http_rivet_set_balancer(ngx_http_upstream_srv_conf_t  *uscf,
 void ngx_http_rivet_forbid_retry(ngx_peer_connection_t *pc);
 
 /*
+ * From peer.get: a failure to connect is logged as "info". The second, for when
+ * the worker has answered, makes failures errors again.
+ *
+ * Test: routing/errors, "a request to an unreachable worker logs two errors"
+ */
+#define ngx_http_rivet_connect_quietly(pc) (pc)->log_error = NGX_ERROR_INFO
+#define ngx_http_rivet_log_failures(u)                                         \
+    (u)->peer.connection->log_error = NGX_ERROR_ERR
+
+/*
  * From peer.free, after a failed connection: would nginx go on to answer with a
  * stale response?
  *

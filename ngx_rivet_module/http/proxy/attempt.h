@@ -17,6 +17,12 @@ typedef struct {
 
 typedef struct ngx_http_rivet_attempt_s ngx_http_rivet_attempt_t;
 
+/* Why an attempt did not take. */
+typedef struct {
+    ngx_rivet_cause_e cause;
+    const char       *text; /* follows the worker's name; NULL if none failed */
+} ngx_http_rivet_failure_t;
+
 /* What lasts from one attempt to the next. */
 typedef struct ngx_http_rivet_proxy_s {
     ngx_http_rivet_finder_t   finder;
@@ -24,8 +30,8 @@ typedef struct ngx_http_rivet_proxy_s {
     ngx_rivet_directory_t    *directory;
     ngx_rivet_route_t         route;   /* the latest that was tried */
     ngx_http_rivet_attempt_t *attempt; /* the latest, or NULL */
-    const char *failure; /* why an attempt did not take, if one has not */
-    ngx_queue_t queue;   /* among a peer's waiters, while "resolving" */
+    ngx_http_rivet_failure_t  failure; /* the latest */
+    ngx_queue_t queue; /* among a peer's waiters, while "resolving" */
 
     unsigned pinned : 1; /* a slice: only its parent's route will do */
     unsigned resolving : 1;
@@ -50,19 +56,22 @@ struct ngx_http_rivet_attempt_s {
     uint64_t               identity;
     ngx_msec_t             idle; /* how long the connection may be kept */
 
-    const char *failure; /* set while it is being given up for another */
-    ngx_queue_t queue;   /* among those that are watched */
-    ngx_msec_t  must_close_since;
+    /* watch.c's */
+    ngx_rivet_watcher_t worker;
+    ngx_rivet_watcher_t actor; /* if the response has no end in sight */
+    ngx_queue_t         queue; /* among those to be checked, if "planned" */
+    ngx_msec_t          must_close_since;
+    unsigned            must_close : 1;
+    unsigned            planned : 1;
 
     unsigned refused : 1;
-    unsigned stream : 1; /* its response has no end in sight */
-    unsigned must_close : 1;
-    unsigned checking : 1;
+    unsigned abandoned : 1; /* while it is being given up for another */
 };
 
 /* proxy.c: from an upstream's callback, gives the attempt up for another. */
 void ngx_http_rivet_replay(ngx_http_rivet_attempt_t *attempt,
-                           const char *failure, ngx_flag_t in_peer_free);
+                           ngx_rivet_cause_e cause, const char *text,
+                           ngx_flag_t in_peer_free);
 
 /* forward.c: hooks the request's new upstream. */
 ngx_int_t ngx_http_rivet_forward(ngx_http_request_t *r);
@@ -91,6 +100,7 @@ void      ngx_http_rivet_resolve_leave(void *data);
 
 /* watch.c: ends requests whose worker died, and streams whose actor left. */
 void ngx_http_rivet_watch(ngx_http_rivet_attempt_t *attempt);
+void ngx_http_rivet_watch_stream(ngx_http_rivet_attempt_t *attempt);
 void ngx_http_rivet_unwatch(ngx_http_rivet_attempt_t *attempt);
 
 #endif

@@ -17,7 +17,7 @@ ngx_http_rivet_balancer_get(ngx_peer_connection_t *pc, void *data)
     if (!ngx_rivet_worker_is_alive(attempt->proxy->directory,
                                    attempt->proxy->route.worker))
     {
-        ngx_http_rivet_replay(attempt, "is dead", 0);
+        ngx_http_rivet_replay(attempt, NGX_RIVET_CAUSE_NO_WORKER, "is dead", 0);
         return NGX_ERROR;
     }
 
@@ -27,7 +27,7 @@ ngx_http_rivet_balancer_get(ngx_peer_connection_t *pc, void *data)
         attempt->proxy->cannot_replay = 1;
 
         ngx_http_rivet_replay(
-            attempt,
+            attempt, NGX_RIVET_CAUSE_RECORD,
             "has a link-local, multicast or unspecified address, "
             "and \"rivet_workers\" does not allow it",
             0);
@@ -39,6 +39,12 @@ ngx_http_rivet_balancer_get(ngx_peer_connection_t *pc, void *data)
     pc->socklen = attempt->socklen;
 
     ngx_http_rivet_watch(attempt);
+
+    /* one line for each request is enough */
+
+    if (attempt->proxy->failure.cause == NGX_RIVET_CAUSE_UNREACHABLE) {
+        ngx_http_rivet_connect_quietly(pc);
+    }
 
     attempt->conn =
         attempt->peer_version == attempt->peer->connections_version
@@ -92,8 +98,6 @@ ngx_http_rivet_balancer_keep(ngx_peer_connection_t    *pc,
 }
 
 
-/* Has it failed before, and has the operator asked for stale responses? */
-
 static void
 ngx_http_rivet_balancer_free(ngx_peer_connection_t *pc, void *data,
                              ngx_uint_t state)
@@ -116,7 +120,7 @@ ngx_http_rivet_balancer_free(ngx_peer_connection_t *pc, void *data,
 
     /* a stale response is for a worker that has failed twice */
     if (u->request_sent
-        || (attempt->proxy->failure
+        || (attempt->proxy->failure.text
             && ngx_http_rivet_would_use_stale(attempt->proxy->ctx->request)))
     {
         return;
@@ -126,8 +130,8 @@ ngx_http_rivet_balancer_free(ngx_peer_connection_t *pc, void *data,
 
     attempt->peer->failed = 1;
 
-
-    ngx_http_rivet_replay(attempt, "could not be reached", 1);
+    ngx_http_rivet_replay(attempt, NGX_RIVET_CAUSE_UNREACHABLE,
+                          "could not be reached", 1);
 }
 
 

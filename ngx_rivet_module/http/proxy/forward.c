@@ -191,6 +191,13 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_attempt_t *attempt,
 
     attempt->idle = ngx_http_rivet_forward_idle(u, attempt->conf->idle);
 
+    ngx_http_rivet_log_failures(u);
+
+    if (attempt->peer->down) {
+        attempt->peer->down = 0;
+        ngx_rivet_topic_tell(ngx_rivet_worker_topic(attempt->peer->ref));
+    }
+
     if (u->headers_in.status_n >= NGX_HTTP_BAD_REQUEST) {
         error =
             ngx_http_rivet_header_in(&u->headers_in.headers, "x-rivet-error");
@@ -198,7 +205,8 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_attempt_t *attempt,
 
     if (error && u->headers_in.status_n == NGX_HTTP_RIVET_REFUSAL) {
         attempt->refused = 1;
-        ngx_http_rivet_replay(attempt, "refused the request", 0);
+        ngx_http_rivet_replay(attempt, NGX_RIVET_CAUSE_REFUSED,
+                              "refused the request", 0);
 
         return NGX_ERROR;
     }
@@ -215,7 +223,9 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_attempt_t *attempt,
         return NGX_HTTP_UPSTREAM_INVALID_HEADER;
     }
 
-    attempt->stream = u->upgrade || u->headers_in.content_length_n == -1;
+    if (u->upgrade || u->headers_in.content_length_n == -1) {
+        ngx_http_rivet_watch_stream(attempt);
+    }
 
     if (type && ngx_rivet_text_begins_nocase(&type->value, "text/event-stream"))
     {

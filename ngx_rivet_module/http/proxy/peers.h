@@ -14,6 +14,9 @@ typedef struct {
     ngx_queue_t idle;        /* the last one used comes first */
     ngx_uint_t  nidle;
 
+    ngx_flag_t down; /* unreachable, and silent since */
+    ngx_msec_t down_since;
+
     ngx_rivet_address_t endpoint; /* "socklen" is 0 while it is unresolved */
     ngx_flag_t          named;    /* by a host name */
     ngx_flag_t          failed;   /* at that address */

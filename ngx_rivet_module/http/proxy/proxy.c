@@ -8,39 +8,70 @@
 #include "http/proxy/attempt.h"
 
 
-static ngx_int_t
-ngx_http_rivet_proxy_fail(ngx_http_rivet_proxy_t *proxy, const char *failure)
+static void
+ngx_http_rivet_proxy_note(ngx_http_rivet_proxy_t *proxy,
+                          ngx_rivet_cause_e cause, const char *text)
 {
+    if (proxy->failure.text == NULL) {
+        /* the time that the client took over its body does not count */
+        proxy->finder.deadline = 0;
+        proxy->finder.pause = 0;
+    }
+
+    proxy->failure = (ngx_http_rivet_failure_t){ cause, text };
+}
+
+
+/* Makes the latest failure the outcome. */
+static ngx_int_t
+ngx_http_rivet_proxy_fail(ngx_http_rivet_proxy_t *proxy)
+{
+    ngx_flag_t            crowded = proxy->finder.crowded;
+    ngx_rivet_lookup_t   *lookup = &proxy->finder.lookup;
     ngx_http_rivet_ctx_t *ctx = proxy->ctx;
 
-    proxy->finder.lookup.answer = NGX_RIVET_UNAVAILABLE;
-    proxy->finder.lookup.reason = ngx_rivet_text_format(
-        ctx->request->pool, "worker \"%V\" %s", &ctx->worker, failure);
+    lookup->answer = NGX_RIVET_UNAVAILABLE;
+    lookup->cause = proxy->failure.cause;
+    lookup->reason = ngx_rivet_text_format(
+        ctx->request->pool, "worker \"%V\" %s%s", &ctx->worker,
+        proxy->failure.text,
+        crowded ? ", and too many requests are waiting for it" : "");
 
     return NGX_DECLINED;
 }
 
 
-/* Waits a little, and then has the records read again. */
+/* After a failure: waits a little, and then has the records read again. */
 static ngx_int_t
-ngx_http_rivet_proxy_retry(ngx_http_rivet_proxy_t *proxy, const char *failure)
+ngx_http_rivet_proxy_retry(ngx_http_rivet_proxy_t *proxy)
 {
-    ngx_int_t                rc;
-    ngx_http_rivet_finder_t *finder = &proxy->finder;
+    ngx_int_t              rc;
+    ngx_flag_t             unreachable;
+    ngx_rivet_lookup_t    *lookup = &proxy->finder.lookup;
+    ngx_http_rivet_peer_t *peer;
 
-    if (proxy->failure == NULL) {
-        /* the time that the client took over its body does not count */
-        finder->deadline = 0;
-        finder->pause = 0;
+    lookup->route_failed = 1;
+    lookup->route = proxy->route;
+    lookup->failed_at = ngx_current_msec;
+
+    /* that is one failure for all the worker's requests, unlike a refusal */
+
+    unreachable = proxy->failure.cause == NGX_RIVET_CAUSE_UNREACHABLE;
+
+    if (unreachable) {
+        peer = proxy->attempt->peer;
+
+        if (!peer->down) {
+            peer->down = 1;
+            peer->down_since = ngx_current_msec;
+        }
+
+        lookup->failed_at = peer->down_since;
     }
 
-    proxy->failure = failure;
-    finder->lookup.route_failed = 1;
-    finder->lookup.route = proxy->route;
+    rc = ngx_http_rivet_back_off(&proxy->finder, unreachable);
 
-    rc = ngx_http_rivet_back_off(finder);
-
-    return rc == NGX_DECLINED ? ngx_http_rivet_proxy_fail(proxy, failure) : rc;
+    return rc == NGX_DECLINED ? ngx_http_rivet_proxy_fail(proxy) : rc;
 }
 
 
@@ -103,7 +134,8 @@ ngx_http_rivet_proxy_attempt(ngx_http_rivet_proxy_t *proxy)
 
     peer = ngx_http_rivet_peer(proxy->directory, proxy->route.worker);
     if (peer == NULL) {
-        return ngx_http_rivet_proxy_retry(proxy, "is gone");
+        ngx_http_rivet_proxy_note(proxy, NGX_RIVET_CAUSE_NO_WORKER, "is gone");
+        return ngx_http_rivet_proxy_retry(proxy);
     }
 
     rc = peer->named ? ngx_http_rivet_resolve(r, peer) : NGX_OK;
@@ -113,8 +145,10 @@ ngx_http_rivet_proxy_attempt(ngx_http_rivet_proxy_t *proxy)
     }
 
     if (rc == NGX_DECLINED) {
-        return ngx_http_rivet_proxy_fail(
-            proxy, "has a host name, and no \"resolver\" is defined");
+        ngx_http_rivet_proxy_note(
+            proxy, NGX_RIVET_CAUSE_UNREACHABLE,
+            "has a host name, and no \"resolver\" is defined");
+        return ngx_http_rivet_proxy_fail(proxy);
     }
 
     if (peer->resolving && peer->endpoint.socklen == 0) {
@@ -125,11 +159,12 @@ ngx_http_rivet_proxy_attempt(ngx_http_rivet_proxy_t *proxy)
     }
 
     if (peer->endpoint.socklen == 0) {
-        return ngx_http_rivet_proxy_retry(
-            proxy, "has a host name that could not be resolved");
+        ngx_http_rivet_proxy_note(proxy, NGX_RIVET_CAUSE_UNREACHABLE,
+                                  "has a host name that could not be resolved");
+        return ngx_http_rivet_proxy_retry(proxy);
     }
 
-    if (proxy->failure) {
+    if (proxy->failure.text) {
         (void) ngx_atomic_fetch_add(
             &ngx_rivet_directory_stats(proxy->directory)->replays, 1);
     }
@@ -142,16 +177,45 @@ ngx_http_rivet_proxy_attempt(ngx_http_rivet_proxy_t *proxy)
 static ngx_str_t
 ngx_http_rivet_proxy_status(ngx_http_rivet_proxy_t *proxy)
 {
-    if (proxy->failure) {
+    if (proxy->failure.text) {
         return (ngx_str_t) ngx_string("MOVED");
     }
 
-    if (proxy->finder.event || proxy->finder.lookup.answer != NGX_RIVET_FOUND) {
+    if (proxy->finder.waiter || proxy->finder.lookup.answer != NGX_RIVET_FOUND)
+    {
         return (ngx_str_t) ngx_string("MISS");
     }
 
     return proxy->finder.lookup.stale ? (ngx_str_t) ngx_string("STALE")
                                       : (ngx_str_t) ngx_string("HIT");
+}
+
+
+/* The lookup after a failure has found no better route. */
+static ngx_int_t
+ngx_http_rivet_proxy_try_again(ngx_http_rivet_proxy_t *proxy)
+{
+    ngx_rivet_lookup_t    *lookup = &proxy->finder.lookup;
+    ngx_rivet_directory_t *dir = proxy->directory;
+
+    if (!ngx_rivet_worker_is_alive(dir, proxy->route.worker)
+        && lookup->answer == NGX_RIVET_UNAVAILABLE)
+    {
+        return proxy->finder.timed_out && !lookup->in_line
+                   ? ngx_http_rivet_proxy_fail(proxy)
+                   : NGX_DECLINED;
+    }
+
+    if (proxy->failure.cause == NGX_RIVET_CAUSE_REFUSED
+        && ngx_rivet_worker_lacks_store(dir, proxy->route.worker))
+    {
+        ngx_http_rivet_proxy_note(
+            proxy, NGX_RIVET_CAUSE_STORE,
+            "refused the request, and the store is failing");
+        return ngx_http_rivet_proxy_fail(proxy);
+    }
+
+    return ngx_http_rivet_proxy_attempt(proxy);
 }
 
 
@@ -172,7 +236,15 @@ ngx_http_rivet_proxy_run(ngx_http_rivet_proxy_t *proxy)
     proxy->ctx->status = ngx_http_rivet_proxy_status(proxy);
 
     if (proxy->cannot_replay) {
-        return ngx_http_rivet_proxy_fail(proxy, proxy->failure);
+        return ngx_http_rivet_proxy_fail(proxy);
+    }
+
+    if (proxy->failure.text
+        && (lookup->answer == NGX_RIVET_FOUND
+                ? ngx_rivet_route_equal(&lookup->route, &proxy->route)
+                : lookup->answer == NGX_RIVET_UNAVAILABLE))
+    {
+        return ngx_http_rivet_proxy_try_again(proxy);
     }
 
     if (lookup->answer == NGX_RIVET_FOUND) {
@@ -180,21 +252,11 @@ ngx_http_rivet_proxy_run(ngx_http_rivet_proxy_t *proxy)
         return ngx_http_rivet_proxy_attempt(proxy);
     }
 
-    if (proxy->failure == NULL) {
-        return NGX_DECLINED;
-    }
-
-    /* while the store is down, the route that is known is the best there is */
-    if (lookup->answer == NGX_RIVET_UNAVAILABLE
-        && ngx_rivet_worker_is_alive(proxy->directory, proxy->route.worker))
-    {
-        return ngx_http_rivet_proxy_attempt(proxy);
-    }
-
     /* a fallback would take what has come of the body for all of it */
-    if (lookup->answer == NGX_RIVET_NO_RECORD
-        && proxy->ctx->request->reading_body) {
-        return ngx_http_rivet_proxy_fail(proxy, proxy->failure);
+    if (lookup->answer == NGX_RIVET_NO_RECORD && proxy->failure.text
+        && proxy->ctx->request->reading_body)
+    {
+        return ngx_http_rivet_proxy_fail(proxy);
     }
 
     return NGX_DECLINED;
@@ -202,7 +264,8 @@ ngx_http_rivet_proxy_run(ngx_http_rivet_proxy_t *proxy)
 
 
 void
-ngx_http_rivet_replay(ngx_http_rivet_attempt_t *attempt, const char *failure,
+ngx_http_rivet_replay(ngx_http_rivet_attempt_t *attempt,
+                      ngx_rivet_cause_e cause, const char *text,
                       ngx_flag_t in_peer_free)
 {
     ngx_http_request_t *r = attempt->proxy->ctx->request;
@@ -213,7 +276,8 @@ ngx_http_rivet_replay(ngx_http_rivet_attempt_t *attempt, const char *failure,
 
     ngx_http_rivet_abandon(r, in_peer_free);
 
-    attempt->failure = failure;
+    attempt->abandoned = 1;
+    ngx_http_rivet_proxy_note(attempt->proxy, cause, text);
     ngx_http_finalize_request(r, r->content_handler(r));
 }
 
@@ -235,6 +299,7 @@ ngx_http_rivet_proxy_create(ngx_http_rivet_ctx_t *ctx)
                     && (earlier->ctx != ctx || earlier->pinned);
     proxy->finder.request = r;
     proxy->finder.lookup.id = ctx->address.id;
+    proxy->finder.lookup.keeps_absence = ctx->conf->fallback.len != 0;
 
     if (ctx->address.operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
         && ctx->conf->create)
@@ -250,13 +315,11 @@ ngx_http_rivet_outcome_t
 ngx_http_rivet_proxy(ngx_http_rivet_ctx_t *ctx)
 {
     ngx_int_t               rc;
-    const char             *failure;
     ngx_http_rivet_proxy_t *proxy = ctx->proxy;
 
-    if (proxy && proxy->attempt && proxy->attempt->failure) {
-        failure = proxy->attempt->failure;
-        proxy->attempt->failure = NULL;
-        rc = ngx_http_rivet_proxy_retry(proxy, failure);
+    if (proxy && proxy->attempt && proxy->attempt->abandoned) {
+        proxy->attempt->abandoned = 0;
+        rc = ngx_http_rivet_proxy_retry(proxy);
 
     } else {
         if (proxy == NULL || proxy->finder.state == NGX_HTTP_RIVET_FIND_IDLE) {
@@ -267,10 +330,7 @@ ngx_http_rivet_proxy(ngx_http_rivet_ctx_t *ctx)
                    : NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    if (rc != NGX_DECLINED) {
-        return (ngx_http_rivet_outcome_t){ NGX_RIVET_FOUND, .rc = rc };
-    }
-
-    return (ngx_http_rivet_outcome_t){ proxy->finder.lookup.answer,
-                                       proxy->finder.lookup.reason, rc };
+    return (ngx_http_rivet_outcome_t){
+        rc == NGX_DECLINED ? &proxy->finder.lookup : NULL, rc
+    };
 }

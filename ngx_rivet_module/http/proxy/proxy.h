@@ -6,11 +6,10 @@
 #include "http/context.h"
 
 typedef struct {
-    /* NGX_RIVET_FOUND, or why no worker has run the request and none will. */
-    ngx_rivet_answer_e answer;
-    ngx_str_t          reason;
+    /* If no worker has run the request and none will, this says why. */
+    ngx_rivet_lookup_t *failed;
 
-    ngx_int_t rc; /* if found: for the content handler to return */
+    ngx_int_t rc; /* otherwise: for the content handler to return */
 } ngx_http_rivet_outcome_t;
 
 /*
@@ -24,6 +23,6 @@ char *ngx_http_rivet_workers(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 ngx_int_t ngx_http_rivet_balancer_check(ngx_conf_t *cf);
 
 /* In each process. */
-void ngx_http_rivet_watch_start(ngx_rivet_directory_t *dir);
+void ngx_http_rivet_watch_start(void);
 
 #endif

@@ -1,57 +1,72 @@
 /*
  * The requests that are with a worker. One whose worker is declared dead is
- * ended, and so is a socket or stream whose actor has a new generation.
+ * ended, and so is a socket or stream whose actor has a new generation. A
+ * change leads only to the requests that it concerns.
  */
 
-#include "core/wakeup.h"
 #include "core/timer.h"
 #include "http/proxy/attempt.h"
 
 
-/* Between rounds: over streams that are in order, otherwise, and at least. */
-#define NGX_HTTP_RIVET_ROUND_IDLE  10000
-#define NGX_HTTP_RIVET_ROUND       1000
-#define NGX_HTTP_RIVET_ROUND_PAUSE 50
-
 /* For a response that is on its way, before its request is ended. */
 #define NGX_HTTP_RIVET_GRACE 500
 
-/* Lookups at once, for streams whose route is no longer known. */
-#define NGX_HTTP_RIVET_CHECKS 256
+
+/* Attempts that are to be checked within "delay". */
+typedef struct {
+    ngx_msec_t  delay;
+    ngx_queue_t attempts;
+    ngx_event_t timer;
+} ngx_http_rivet_round_t;
 
 
-static struct {
-    ngx_queue_t          attempts;
-    ngx_rivet_listener_t listener;
-    ngx_event_t          timer;
-    ngx_atomic_uint_t    changes;
-    ngx_uint_t           checks;
-} ngx_http_rivet_watched;
+/* After a change; while a route is not known; to have it revalidated. */
+static ngx_http_rivet_round_t ngx_http_rivet_soon = { .delay = 50 };
+static ngx_http_rivet_round_t ngx_http_rivet_later = { .delay = 1000 };
+static ngx_http_rivet_round_t ngx_http_rivet_seldom = { .delay = 10000 };
 
 
 static void
-ngx_http_rivet_watch_soon(ngx_msec_t delay)
+ngx_http_rivet_watch_unplan(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_event_t *timer = &ngx_http_rivet_watched.timer;
-
-    if (timer->timer_set) {
-        if (-ngx_rivet_since(timer->timer.key) <= (ngx_msec_int_t) delay) {
-            return;
-        }
-
-        ngx_del_timer(timer);
+    if (attempt->planned) {
+        attempt->planned = 0;
+        ngx_queue_remove(&attempt->queue);
     }
-
-    ngx_add_timer(timer, delay);
 }
 
 
-/* As a time-out, which every state of an upstream knows how to take. */
+static void
+ngx_http_rivet_watch_plan(ngx_http_rivet_attempt_t *attempt,
+                          ngx_http_rivet_round_t   *round)
+{
+    ngx_http_rivet_watch_unplan(attempt);
+
+    attempt->planned = 1;
+    ngx_queue_insert_tail(&round->attempts, &attempt->queue);
+
+    if (!round->timer.timer_set) {
+        ngx_add_timer(&round->timer, round->delay);
+    }
+}
+
 
 static void
-ngx_http_rivet_watch_end(ngx_http_rivet_attempt_t *attempt)
+ngx_http_rivet_watch_close(ngx_http_rivet_attempt_t *attempt)
 {
     ngx_http_rivet_ctx_t *ctx = attempt->proxy->ctx;
+
+    if (!attempt->must_close) {
+        attempt->must_close = 1;
+        attempt->must_close_since = ngx_current_msec;
+    }
+
+    if (!attempt->upstream->upgrade && attempt->upstream->request_sent
+        && ngx_rivet_since(attempt->must_close_since) < NGX_HTTP_RIVET_GRACE)
+    {
+        ngx_http_rivet_watch_plan(attempt, &ngx_http_rivet_soon);
+        return;
+    }
 
     if (ngx_http_rivet_time_out(attempt->upstream) == NGX_OK) {
         ngx_log_error(
@@ -63,46 +78,18 @@ ngx_http_rivet_watch_end(ngx_http_rivet_attempt_t *attempt)
 
 
 static void
-ngx_http_rivet_watch_close(ngx_http_rivet_attempt_t *attempt)
-{
-    if (!attempt->must_close) {
-        attempt->must_close = 1;
-        attempt->must_close_since = ngx_current_msec;
-    }
-
-    if (attempt->upstream->upgrade || !attempt->upstream->request_sent
-        || ngx_rivet_since(attempt->must_close_since) >= NGX_HTTP_RIVET_GRACE)
-    {
-        ngx_http_rivet_watch_end(attempt);
-
-    } else {
-        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_GRACE);
-    }
-}
-
-
-static void
-ngx_http_rivet_watch_stop_check(ngx_http_rivet_attempt_t *attempt)
-{
-    ngx_rivet_lookup_cancel(&attempt->proxy->finder.lookup);
-
-    ngx_http_rivet_watched.checks -= attempt->checking;
-    attempt->checking = 0;
-}
-
-
-static void
 ngx_http_rivet_watch_on_lookup(ngx_rivet_lookup_t *lookup)
 {
     ngx_http_rivet_attempt_t *attempt = lookup->data;
-
-    ngx_http_rivet_watch_stop_check(attempt);
 
     if (lookup->answer != NGX_RIVET_UNAVAILABLE
         && (lookup->answer != NGX_RIVET_FOUND
             || !ngx_rivet_route_equal(&lookup->route, &attempt->proxy->route)))
     {
         ngx_http_rivet_watch_close(attempt);
+
+    } else if (!attempt->planned) {
+        ngx_http_rivet_watch_plan(attempt, &ngx_http_rivet_later);
     }
 }
 
@@ -110,35 +97,26 @@ ngx_http_rivet_watch_on_lookup(ngx_rivet_lookup_t *lookup)
 static void
 ngx_http_rivet_watch_check(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_rivet_lookup_t *lookup = &attempt->proxy->finder.lookup;
+    ngx_rivet_lookup_t    *lookup = &attempt->proxy->finder.lookup;
+    ngx_rivet_directory_t *dir = attempt->proxy->directory;
 
     if (attempt->must_close
-        || !ngx_rivet_worker_is_alive(attempt->proxy->directory,
-                                      attempt->proxy->route.worker))
+        || !ngx_rivet_worker_is_alive(dir, attempt->proxy->route.worker))
     {
         ngx_http_rivet_watch_close(attempt);
         return;
     }
 
-    if (attempt->stream && !attempt->checking
-        && ngx_rivet_lookup_holds(attempt->proxy->directory, lookup))
-    {
+    if (!attempt->actor.topic || lookup->waiting) {
         return;
     }
 
-    ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND);
+    lookup->route = attempt->proxy->route;
 
-    if (!attempt->stream || attempt->checking) {
+    if (ngx_rivet_lookup_holds(dir, lookup)) {
+        ngx_http_rivet_watch_plan(attempt, &ngx_http_rivet_seldom);
         return;
     }
-
-    if (ngx_http_rivet_watched.checks == NGX_HTTP_RIVET_CHECKS) {
-        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND_PAUSE);
-        return;
-    }
-
-    ngx_http_rivet_watched.checks++;
-    attempt->checking = 1;
 
     *lookup = (ngx_rivet_lookup_t){ .id = lookup->id,
                                     .route = attempt->proxy->route,
@@ -146,7 +124,7 @@ ngx_http_rivet_watch_check(ngx_http_rivet_attempt_t *attempt)
                                     .data = attempt,
                                     .passive = 1 };
 
-    if (ngx_rivet_lookup(attempt->proxy->directory, lookup) == NGX_OK) {
+    if (ngx_rivet_lookup(dir, lookup) == NGX_OK) {
         ngx_http_rivet_watch_on_lookup(lookup);
     }
 }
@@ -155,66 +133,99 @@ ngx_http_rivet_watch_check(ngx_http_rivet_attempt_t *attempt)
 static void
 ngx_http_rivet_watch_round(ngx_event_t *ev)
 {
-    ngx_queue_t *q, *attempts = &ngx_http_rivet_watched.attempts;
+    ngx_queue_t               due;
+    ngx_http_rivet_round_t   *round = ev->data;
+    ngx_http_rivet_attempt_t *attempt;
 
-    for (q = ngx_queue_head(attempts); q != ngx_queue_sentinel(attempts);
-         q = ngx_queue_next(q))
-    {
-        ngx_http_rivet_watch_check(
-            ngx_queue_data(q, ngx_http_rivet_attempt_t, queue));
+    if (ngx_queue_empty(&round->attempts)) {
+        return;
     }
 
-    if (!ngx_queue_empty(attempts)) {
-        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND_IDLE);
+    ngx_queue_init(&due);
+    ngx_queue_add(&due, &round->attempts);
+    ngx_queue_init(&round->attempts);
+
+    while (!ngx_queue_empty(&due)) {
+        attempt = ngx_queue_data(ngx_queue_head(&due), ngx_http_rivet_attempt_t,
+                                 queue);
+
+        ngx_http_rivet_watch_unplan(attempt);
+        ngx_http_rivet_watch_check(attempt);
     }
 }
 
 
 static void
-ngx_http_rivet_watch_on_wakeup(void *directory)
+ngx_http_rivet_watch_on_worker(ngx_rivet_watcher_t *watcher)
 {
-    ngx_atomic_uint_t changes = ngx_rivet_directory_changes(directory);
+    ngx_http_rivet_watch_plan(
+        ngx_queue_data(watcher, ngx_http_rivet_attempt_t, worker),
+        &ngx_http_rivet_soon);
+}
 
-    if (changes != ngx_http_rivet_watched.changes) {
-        ngx_http_rivet_watched.changes = changes;
-        ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND_PAUSE);
-    }
+
+static void
+ngx_http_rivet_watch_on_actor(ngx_rivet_watcher_t *watcher)
+{
+    ngx_http_rivet_watch_plan(
+        ngx_queue_data(watcher, ngx_http_rivet_attempt_t, actor),
+        &ngx_http_rivet_soon);
+}
+
+
+static void
+ngx_http_rivet_round_init(ngx_http_rivet_round_t *round)
+{
+    ngx_queue_init(&round->attempts);
+    ngx_rivet_timer_init(&round->timer, ngx_http_rivet_watch_round, round,
+                         ngx_cycle->log);
 }
 
 
 void
-ngx_http_rivet_watch_start(ngx_rivet_directory_t *dir)
+ngx_http_rivet_watch_start(void)
 {
-    ngx_event_t          *timer = &ngx_http_rivet_watched.timer;
-    ngx_rivet_listener_t *listener = &ngx_http_rivet_watched.listener;
-
-    ngx_queue_init(&ngx_http_rivet_watched.attempts);
-
-    ngx_rivet_timer_init(timer, ngx_http_rivet_watch_round,
-                         &ngx_http_rivet_watched, ngx_cycle->log);
-
-    listener->handler = ngx_http_rivet_watch_on_wakeup;
-    listener->data = dir;
-
-    ngx_rivet_wakeup_listen(listener);
+    ngx_http_rivet_round_init(&ngx_http_rivet_soon);
+    ngx_http_rivet_round_init(&ngx_http_rivet_later);
+    ngx_http_rivet_round_init(&ngx_http_rivet_seldom);
 }
 
 
 void
 ngx_http_rivet_watch(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_queue_insert_tail(&ngx_http_rivet_watched.attempts, &attempt->queue);
+    attempt->worker.handler = ngx_http_rivet_watch_on_worker;
 
-    ngx_http_rivet_watch_soon(NGX_HTTP_RIVET_ROUND);
+    ngx_rivet_watch(&attempt->worker,
+                    ngx_rivet_worker_topic(attempt->proxy->route.worker));
+}
+
+
+void
+ngx_http_rivet_watch_stream(ngx_http_rivet_attempt_t *attempt)
+{
+    attempt->actor.handler = ngx_http_rivet_watch_on_actor;
+
+    ngx_rivet_watch(
+        &attempt->actor,
+        ngx_rivet_actor_topic(&attempt->proxy->finder.lookup.fingerprint));
+
+    /* the actor may have moved since the lookup */
+
+    if (!attempt->planned) {
+        ngx_http_rivet_watch_plan(attempt, &ngx_http_rivet_later);
+    }
 }
 
 
 void
 ngx_http_rivet_unwatch(ngx_http_rivet_attempt_t *attempt)
 {
-    ngx_queue_remove(&attempt->queue);
-
-    if (attempt->checking) {
-        ngx_http_rivet_watch_stop_check(attempt);
+    if (attempt->actor.topic) {
+        ngx_rivet_lookup_cancel(&attempt->proxy->finder.lookup);
+        ngx_rivet_unwatch(&attempt->actor);
     }
+
+    ngx_rivet_unwatch(&attempt->worker);
+    ngx_http_rivet_watch_unplan(attempt);
 }
