@@ -1,7 +1,7 @@
 # Tests.  Included by the top Makefile, and run from there.
 
-# The engine, package and soak tests have targets of their own.
-TESTS ?= $(filter-out t/engine/% t/package/% t/soak/%,$(wildcard t/*/*.test.mjs))
+# The engine, package, soak and stress tests have targets of their own.
+TESTS ?= $(filter-out t/engine/% t/package/% t/soak/% t/stress/%,$(wildcard t/*/*.test.mjs))
 
 # A recipe's prefix that puts a recent enough node, and its npm, on PATH.
 WITH_NODE = node=$$($(PROVIDE) node) && PATH=$${node%/*}:$$PATH &&
@@ -20,7 +20,7 @@ INTEGRATION = $(filter-out t/unit/% t/fuzz/% $(addprefix %/,$(addsuffix .test.mj
 .PHONY: test test-tools test-stores test-seaweedfs test-ceph \
     test-engine test-package test-static \
     test-dynamic test-sanitize test-container test-matrix test-hooks \
-    model soak bench mutant
+    model soak stress bench mutant
 
 # Test files run make too, and at the same time; what they share is built first.
 test-seaweedfs test-ceph test-static test-dynamic test-sanitize: $(SAN)/product.a
@@ -80,6 +80,10 @@ model:
 
 soak: $(MODULE) $(BUILD)/die_locked.so test-tools
 	@$(WITH_NODE) node --test-reporter=spec t/soak/soak.test.mjs
+
+stress: $(MODULE) test-tools
+	@$(PROVIDE) wrk nginx-lua > /dev/null
+	@$(WITH_NODE) node --test-reporter=spec t/stress/stress.test.mjs
 
 $(BUILD)/die_locked.so: t/soak/die_locked.c $(STAMP)
 	@$(CC) -shared -fPIC $(WARNINGS) $(INCLUDES) -o $@ $<

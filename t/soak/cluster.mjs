@@ -1,7 +1,8 @@
 // The soak's servers and its traffic, each loop with its own checks.
 
 import assert from 'node:assert/strict';
-import { build, random, range, sleep, until, wholeSite } from '../lib/index.mjs';
+import http from 'node:http';
+import { build, freePort, inParallel, random, range, sleep, until, wholeSite } from '../lib/index.mjs';
 
 const rng = random(1);
 const patience = { timeout: 60000, every: 50 };
@@ -23,6 +24,8 @@ export class Cluster {
     this.lab = lab;
     this.proxy = await lab.proxy();
     this.workers = await Promise.all(range(4).map((i) => this.#startWorker(`w${i}`)));
+    this.spare = await lab.worker('spare', { record: { pool: 'spare' } });
+    this.nowhere = `127.0.0.1:${await freePort()}`;
     this.origin = await lab.worker('origin', {
       record: false,
       handler: ({ url }, res) => {
@@ -32,9 +35,10 @@ export class Cluster {
     });
     await Promise.all(this.actors.map(({ id, owner }) => lab.actor(id, owner)));
     const options = {
-      ...wholeSite(this.origin, { http: 'rivet_broadcast retain=60s;' }),
+      ...wholeSite(this.origin, { http: 'rivet_broadcast retain=60s; rivet_lookups unknown=100;' }),
       via: this.proxy,
       processes: 3,
+      connections: 512,
       logLevel: 'warn',
       main: 'env LD_PRELOAD; worker_shutdown_timeout 10s;',
       env: { LD_PRELOAD: `${build}/die_locked.so` },
@@ -66,7 +70,7 @@ export class Cluster {
   }
 
   forget() {
-    [...this.workers, this.origin, this.proxy].forEach((server) => { server.requests = []; });
+    [...this.workers, this.spare, this.origin, this.proxy].forEach((server) => { server.requests = []; });
   }
 
   /** Returns the response, or nothing if it failed while a fault was on. */
@@ -108,6 +112,40 @@ export class Cluster {
   async callUnknownActor() {
     await this.#attempt(() => rng.pick(this.gateways).get(`/gateway/unknown${rng.int(1e9)}/`), 404);
     await sleep(50);
+  }
+
+  /** From an address of its own, which the other callers must not suffer for. */
+  async flood() {
+    const agent = new http.Agent({ keepAlive: true, localAddress: '127.0.0.2' });
+    await inParallel(range(1500), 30, async () => {
+      const res = await this.rough.get(`/gateway/unknown${rng.int(1e9)}/`, { agent });
+      assert.ok([404, 503].includes(res.status), res.text);
+      this.count(`unknown IDs answered ${res.status}`);
+    }).finally(() => agent.destroy());
+  }
+
+  /** Has more requests wait for a dead worker than may, and then retires it. Nobody else may notice. */
+  async crowd() {
+    const id = `crowded${this.counts.crowds ?? 0}`;
+    await this.lab.bucket.put(`workers/${id}`, { address: this.nowhere, state: 'draining', pool: 'spare' });
+    await Promise.all(range(20).map((i) => this.lab.actor(`${id}-${i}`, id)));
+    const answers = [];
+    const refused = () => answers.some((res) => res.status === 503);
+    const calls = [];
+    for (let i = 0; i < 1000 && !refused(); i++) {
+      calls.push(this.rough.get(`/gateway/${id}-${i % 20}/`, { localAddress: '127.0.0.3' }).then((res) => answers.push(res)));
+      await sleep(1);
+    }
+    await until(refused, { ...patience, what: 'a request to find no room' });
+    await this.#insist((gateway) => gateway.delete(`/api/workers/${id}`));
+    await Promise.all(calls);
+    assert.deepEqual(new Set(answers.map((res) => res.json.worker ?? res.status)), new Set([503, 'spare']));
+    this.count('crowds');
+  }
+
+  async purgeEverything() {
+    await this.#insist((gateway) => gateway.post('/api/publish/cache.purge', { all: true }));
+    this.count('purges of everything');
   }
 
   async useSocket() {

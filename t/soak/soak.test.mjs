@@ -34,6 +34,7 @@ function disturbances(cluster) {
   return [
     reload,
     () => withFault(cluster, 'kills', () => rough.kill(rng.pick(rough.pids))),
+    () => cluster.flood(),
     () => withFault(cluster, 'outages', () => outage(() => proxy.down(), () => proxy.up())),
     () => withFault(cluster, 'kills with a lock held', async () => {
       const before = recoveries();
@@ -41,6 +42,8 @@ function disturbances(cluster) {
       await until(() => recoveries() > before, { timeout: 60000, what: 'another process to recover the lock' });
     }),
     reload,
+    () => cluster.crowd(),
+    () => cluster.purgeEverything(),
     () => withFault(cluster, 'hangs', () => outage(() => proxy.hang(), (rule) => rule.release())),
     () => withFault(cluster, 'spells of random faults', () => outage(
       () => proxy.chaos({ seed: rng.int(1e6), rate: 0.2 }),
