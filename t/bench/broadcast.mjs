@@ -8,9 +8,6 @@ import { DURATION, cpuPer, median, pathFile, percentile, scaled, sum, wrk } from
 import { plainPoller, plainPublisher } from './plain-protocol.mjs';
 import { figure } from './report.mjs';
 
-// The setting that docs/reference/broadcast.md recommends for a low bill.
-const THRIFTY = 'rivet_broadcast poll=2s hint=200ms;';
-
 const DOLLARS = { LIST: 5e-6, PUT: 5e-6, GET: 4e-7, HEAD: 4e-7, DELETE: 0 };
 const MONTH = 30 * 24 * 3600;
 
@@ -30,59 +27,117 @@ async function subscribe(gateway, pattern, deliver) {
   });
 }
 
-async function plainPair(lab, deliver) {
-  const [near, far] = [await slowStore(lab), await slowStore(lab)];
-  const behind = (proxy) => new Bucket({ ...lab.s3, port: proxy.port }, lab.bucket.prefix);
-  const publish = plainPublisher(behind(near));
-  lab.defer(plainPoller(behind(far), (event) => deliver(event.data)));
-  return { far, publish: (data) => publish({ subject: 'cache.purge', data }) };
-}
-
-const rivetPair = (http) => async (lab, deliver) => {
-  const [near, far] = [await slowStore(lab), await slowStore(lab)];
-  const publisher = await rivetNginx(lab, { via: near, http });
-  // A subscriber hears of a purge once its gateway has applied it.
-  await subscribe(await rivetNginx(lab, { via: far, http }), 'cache.purge', deliver);
-  return { far, publish: async (data) => assert.equal((await publisher.post('/api/publish/cache.purge', data)).status, 200) };
-};
-
-async function delayAndBill(parent, startPair) {
+/** A lab with a bucket prefix of its own, closed with its parent. */
+async function subLab(parent) {
   const lab = await createLab();
   parent.defer(() => lab.close());
-  let arrival;
-  const { far, publish } = await startPair(lab, (data) => arrival.resolve([data, performance.now()]));
+  return lab;
+}
 
-  const delays = [];
-  for (const i of range(1 + scaled(60))) {
-    await sleep(150 + Math.random() * 500);
-    arrival = deferred();
-    const [sent, start] = [{ urls: [`/page/${i}`] }, performance.now()];
-    const [[data, end]] = await Promise.all([arrival.promise, publish(sent)]);
-    assert.deepEqual(data, sent);
-    if (i > 0) delays.push(end - start); // the first one makes the log
+const purge = async (gateway, data) => assert.equal((await gateway.post('/api/publish/cache.purge', data)).status, 200);
+
+/** Gateways that know each other, each behind a slow store of its own, with or without a URL. */
+async function cluster(lab, size, withUrl) {
+  const nodes = await inParallel(range(size), 4, async (i) => {
+    const via = await slowStore(lab);
+    const http = ({ url }) => `rivet_node gw${i} ${withUrl ? `url=${url}/api` : ''};`;
+    return { via, gateway: await rivetNginx(lab, { via, http }) };
+  });
+  for (const { gateway } of nodes) {
+    await until(async () => await metric(gateway, 'rivet_logs') === (withUrl ? size : 0));
   }
+  return nodes;
+}
 
-  const seconds = 20 * DURATION;
-  await sleep(2000);
-  far.reset();
-  await sleep(seconds * 1000);
-  const idle = far.find({ when: ({ key }) => !/^(workers|actors|config)\//.test(key) });
-  return { delays, bill: sum(idle.map(({ method }) => DOLLARS[method])) * MONTH / seconds };
+async function plainPair(lab, deliver) {
+  const behind = (proxy) => new Bucket({ ...lab.s3, port: proxy.port }, lab.bucket.prefix);
+  const publish = plainPublisher(behind(await slowStore(lab)));
+  lab.defer(plainPoller(behind(await slowStore(lab)), (event) => deliver(event.data)));
+  return { readers: 1, publish: (data) => publish({ subject: 'cache.purge', data }) };
+}
+
+const gateways = (size, withUrl) => async (lab, deliver) => {
+  const [publisher, ...readers] = await cluster(lab, size, withUrl);
+  // A subscriber hears of a purge once its gateway has applied it.
+  await Promise.all(readers.map(({ gateway }) => subscribe(gateway, 'cache.purge', deliver)));
+  return { readers: readers.length, publish: (data) => purge(publisher.gateway, data) };
+};
+
+/** The time until the last reader has applied it, for each of `events` purges. */
+async function delays(parent, start, events) {
+  let arrive;
+  const { readers, publish } = await start(await subLab(parent), (data) => arrive(data));
+  const times = [];
+  for (const i of range(1 + events)) {
+    await sleep(150 + Math.random() * 500);
+    const [sent, heard, all, begin] = [{ urls: [`/page/${i}`] }, [], deferred(), performance.now()];
+    arrive = (data) => heard.push(data) === readers && all.resolve(performance.now());
+    const [end] = await Promise.all([all.promise, publish(sent)]);
+    heard.forEach((data) => assert.deepEqual(data, sent));
+    if (i > 0) times.push(end - begin); // the first one makes the log, or the connections
+  }
+  return times;
 }
 
 export async function delay(lab) {
-  const pairs = { plain: plainPair, rivet: rivetPair(''), thrifty: rivetPair(THRIFTY) };
-  const results = await Promise.all(Object.values(pairs).map((startPair) => delayAndBill(lab, startPair)));
+  const pairs = { 'plain': plainPair, 'default': gateways(2, false), 'url=': gateways(2, true) };
+  const results = await Promise.all(Object.values(pairs).map((start) => delays(lab, start, scaled(60))));
   Object.keys(pairs).forEach((name, i) => {
-    figure(`${name}, p50`, median(results[i].delays), 'ms');
-    figure(`${name}, p95`, percentile(results[i].delays, 95), 'ms');
-    figure(`${name}, idle bill a month`, results[i].bill, '$');
+    figure(`${name}, p50`, median(results[i]), 'ms', { atMost: { 'default': 126, 'url=': 60 }[name] });
+    figure(`${name}, p95`, percentile(results[i], 95), 'ms');
   });
-  const [plain, ours, thrifty] = results;
-  figure('rivet / plain, p50', median(ours.delays) / median(plain.delays), '×', { atMost: 0.5 });
-  figure('rivet / plain, idle bill', ours.bill / plain.bill, '×', { atMost: 1.25 });
-  figure('thrifty / plain, p50', median(thrifty.delays) / median(plain.delays), '×', { atMost: 1 });
-  figure('thrifty / plain, idle bill', thrifty.bill / plain.bill, '×', { atMost: 0.4 });
+  figure('default / plain, p50', median(results[1]) / median(results[0]), '×', { atMost: 0.5 });
+}
+
+export async function manyGateways(lab) {
+  const times = await delays(lab, gateways(20, true), scaled(150));
+  figure('until the last of 19 others, p50', median(times), 'ms');
+  figure('until the last of 19 others, p99', percentile(times, 99), 'ms', { atMost: 120 });
+}
+
+/** Counts every request of an idle gateway, after each in its cluster has published. */
+export async function bill(parent) {
+  const seconds = 120 * DURATION;
+  await Promise.all([['default', false, 18], ['url=', true, 3]].map(async ([name, withUrl, atMost]) => {
+    const nodes = await cluster(await subLab(parent), 3, withUrl);
+    await Promise.all(nodes.map(({ gateway }) => purge(gateway, { urls: ['/'] })));
+    await sleep(5000);
+    nodes.forEach(({ via }) => via.reset());
+    await sleep(seconds * 1000);
+    const requests = nodes.flatMap(({ via }) => via.requests);
+    const dollars = (some) => sum(some.map(({ method }) => DOLLARS[method])) * MONTH / seconds / nodes.length;
+    const kind = ({ method, key }) => `${method} ${key.replace(/\/.*/, '/')}`;
+    for (const each of [...new Set(requests.map(kind))].sort()) {
+      figure(`${name}, ${each}`, dollars(requests.filter((seen) => kind(seen) === each)), '$');
+    }
+    figure(`${name}, in all`, dollars(requests), '$', { atMost });
+  }));
+}
+
+export async function inARow(lab) {
+  const [{ gateway, via }] = await cluster(lab, 1, false);
+  const direct = new Bucket({ ...lab.s3, port: via.port }, `${lab.bucket.prefix}-direct`);
+  const timed = async (step) => {
+    const start = performance.now();
+    for (const i of range(40)) await step(i);
+    return (performance.now() - start) / 40;
+  };
+  await purge(gateway, { urls: ['/first'] });
+  via.reset();
+  const ours = await timed((i) => purge(gateway, { urls: [`/page/${i}`] }));
+  const writes = via.count({ method: 'PUT', key: /^(batches|heads)\// });
+  const floor = await timed(async (i) => {
+    await direct.put(`batches/log/${i}`, '[]', { ifNoneMatch: '*' });
+    await direct.put('heads/log', String(i));
+  });
+  figure('each purge', ours, 'ms');
+  figure('two writes by an S3 client', floor, 'ms');
+  figure('purge / two writes', ours / floor, '×', { atMost: 1.1 });
+  figure('writes that each purge waits for', writes / 40, '', { atMost: 2 });
+
+  fs.mkdirSync(`${lab.dir}/bucket`);
+  const local = await rivetNginx(lab, { store: false, http: `rivet_store file://${lab.dir}/bucket;` });
+  figure('each purge, on a directory', await timed((i) => purge(local, { urls: [`/page/${i}`] })), 'ms');
 }
 
 export async function poller(lab) {
@@ -110,8 +165,8 @@ export async function publishing(lab) {
   const batches = await Promise.all((await lab.bucket.keys('batches/')).map((key) => lab.bucket.json(key)));
   assert.ok(batches.flat().length > requests, 'an acknowledged event is not in the bucket');
   figure('acknowledged events', rate, '/s', { atLeast: 5000 });
-  // One batch opens the run, and one more may follow its end.
-  figure('batches', (written - 2) / (requests / rate), '/s', { atMost: 10 });
+  // Two batches may open the run before it counts as a flood, and one more may follow its end.
+  figure('batches', (written - 3) / (requests / rate), '/s', { atMost: 10 });
   figure('until acknowledged, p50', p50 / 1000, 'ms');
   figure('until acknowledged, p99', p99 / 1000, 'ms');
 }

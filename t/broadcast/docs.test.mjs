@@ -53,21 +53,31 @@ test('writers that share a log by the steps in bucket.md are each heard once and
   assert.equal(node.heard().length, 16);
 });
 
-test('the table in costs.md follows from its formula and the defaults in the reference', () => {
-  const reference = page('reference/broadcast.md');
-  const [, poll, hint] = /^Default: rivet_broadcast poll=(\d+)ms hint=(\d+)ms/m.exec(reference);
-  const [, slowPoll, slowHint] = /^rivet_broadcast poll=(\d+)s hint=(\d+)ms;/m.exec(reference);
-  const dollars = (writes, reads) => Math.round(30 * 86400 * (writes * 5e-6 + reads * 4e-7)).toLocaleString('en');
-  const rows = {
-    'Default': (g) => dollars(g * (1000 / poll + 1 / 30), g * 1000 / hint),
-    'Default, with leases': (g) => dollars(g * (1000 / poll + 1), g * 1000 / hint),
-    'Thrifty': (g) => dollars(g * (1 / slowPoll + 1 / 30), g * 1000 / slowHint),
-    'Thrifty, with leases': (g) => dollars(g * (1 / slowPoll + 1), g * 1000 / slowHint),
-    'Add for a batch a minute': (g) => dollars(3 / 60, 2 * (g - 1) / 60),
-    'Add for a batch a second': (g) => dollars(3, 2 * (g - 1)),
+test('the tables in costs.md follow from its formula and the times in the code', () => {
+  const header = fs.readFileSync(`${root}ngx_rivet_module/broadcast/read/pace.h`, 'utf8');
+  const rate = (name) => 1000 / new RegExp(`NGX_RIVET_${name} +(\\d+)`).exec(header)[1];
+  const dollars = (writes, reads) => 30 * 86400 * (writes * 5e-6 + reads * 4e-7);
+  const leases = dollars(1 - 1 / 30, 0);
+  const usual = dollars(rate('POLL_HINTED') + 1 / 30, rate('HINT_FAST'));
+  const withUrl = dollars(rate('POLL_NOTICED') + 1 / 30 + 2 / 1200, rate('HINT_NOTICED'));
+  const idle = {
+    'With `url=`': withUrl,
+    'With `url=` and leases': withUrl + leases,
+    'Default': usual,
+    'Default, with leases': usual + leases,
+    'With a bare head in the bucket': dollars(rate('POLL_FAST') + 1 / 30, rate('HINT_FAST')),
   };
-  for (const [name, cost] of Object.entries(rows)) {
-    const row = `| ${name} | ${[3, 10, 100].map(cost).join(' | ')} |`;
-    assert.ok(page('costs.md').includes(row), row);
-  }
+  const busy = {
+    'A batch a minute, with `url=`': () => dollars(3 / 60, 0),
+    'A batch a minute, by default': (g) => dollars((3 + 3 * g) / 60, 2 * (g - 1) / 60),
+    'A batch a second, with `url=`': () => dollars(3, 0),
+    'A batch a second, by default': (g) => dollars(3 + 3 * g, 2 * (g - 1)),
+  };
+  const cells = (cost) => [3, 10, 100].map((g) => Math.round(cost(g)).toLocaleString('en')).join(' | ');
+  const rows = [
+    ...Object.entries(idle).map(([name, each]) => `| ${name} | ${each.toFixed(2)} | ${cells((g) => g * each)} |`),
+    ...Object.entries(idle).map(([name, each]) => `| ${name} | ${Math.ceil(150 / each)} gateways |`),
+    ...Object.entries(busy).map(([name, cost]) => `| ${name} | ${cells(cost)} |`),
+  ];
+  assert.deepEqual(rows.filter((row) => !page('costs.md').includes(row)), []);
 });

@@ -48,6 +48,7 @@ ngx_rivet_announcer_write(void *data)
     if (op
         && ngx_rivet_hint_print(op->pool, &announcer->next, &op->body)
                == NGX_OK) {
+        op->contended = 1;
         ngx_rivet_store_send(op);
 
     } else {
