@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { createLab, range, until } from '../lib/index.mjs';
+import { createLab, range } from '../lib/index.mjs';
 
 const follow = 'rivet_config $mode mode default=off;';
 const others = (count) => range(count).map((n) => `rivet_config $n${n} n${n};`).join(' ');
