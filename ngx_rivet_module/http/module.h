@@ -3,13 +3,14 @@
 #ifndef NGX_HTTP_RIVET_MODULE_H
 #define NGX_HTTP_RIVET_MODULE_H
 
-#include "directory/directory.h"
 #include "http/tokens.h"
+#include "state/state.h"
 
 typedef struct {
     /* NULL without "rivet_store"; else set before other modules' init. */
     ngx_rivet_store_t     *store;
     ngx_rivet_directory_t *directory;
+    ngx_rivet_saved_t      saved;
 
     ngx_rivet_bus_t           *bus;
     ngx_rivet_directory_conf_t directory_conf;

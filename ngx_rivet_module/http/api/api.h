@@ -34,6 +34,8 @@ typedef struct {
     ngx_str_t  from; /* the query's parameters */
     ngx_flag_t force;
     ngx_flag_t wait;
+
+    ngx_rivet_transfer_t *transfer;
 } ngx_http_rivet_call_t;
 
 
@@ -55,6 +57,14 @@ ngx_int_t ngx_http_rivet_api_check_token(ngx_http_request_t      *r,
                                          ngx_http_rivet_tokens_t *tokens,
                                          const ngx_str_t         *scope);
 ngx_int_t ngx_http_rivet_api_check_writable(ngx_http_request_t *r);
+ngx_int_t ngx_http_rivet_api_state_admit(ngx_http_rivet_call_t *call);
+
+ngx_flag_t ngx_http_rivet_api_is_state_name(const ngx_str_t *name);
+
+/* Answers 405. */
+ngx_int_t ngx_http_rivet_api_not_allowed(ngx_http_request_t *r,
+                                         const ngx_str_t    *path,
+                                         const ngx_str_t    *allow);
 
 /* The endpoints return as content handlers do. */
 ngx_int_t ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call);
@@ -62,6 +72,8 @@ ngx_int_t ngx_http_rivet_api_notice(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_subscribe(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_workers(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_actors(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_state(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_alarms(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_config(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_status(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_metrics(ngx_http_rivet_call_t *call);

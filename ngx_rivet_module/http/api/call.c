@@ -15,6 +15,9 @@
 #define NGX_HTTP_RIVET_VIEW                                                    \
     .methods = NGX_HTTP_RIVET_READS, .allow = ngx_string("GET, HEAD")
 
+#define ngx_http_rivet_api_limit(call)                                         \
+    ((call)->endpoint->admit ? NGX_RIVET_SAVE_MAX : NGX_RIVET_RECORD_MAX)
+
 
 typedef struct ngx_http_rivet_endpoint_s {
     ngx_str_t segment; /* also the scope that a token needs */
@@ -26,6 +29,9 @@ typedef struct ngx_http_rivet_endpoint_s {
     const char *noun;
     ngx_flag_t (*is_valid)(const ngx_str_t *name);
     const char *rule;
+
+    /* If set, it checks the query, before a body of up to 1 MiB is read. */
+    ngx_int_t (*admit)(ngx_http_rivet_call_t *call);
 
     unsigned open : 1;     /* needs no token */
     unsigned handover : 1; /* takes "from" and "force" */
@@ -53,6 +59,17 @@ static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
 
     { ngx_string("actors"), ngx_http_rivet_api_actors, NGX_HTTP_RIVET_RECORD,
       .noun = "actor ID", .handover = 1 },
+
+    { ngx_string("state"), ngx_http_rivet_api_state,
+      .methods = NGX_HTTP_RIVET_READS | NGX_HTTP_POST | NGX_HTTP_PUT,
+      .allow = ngx_string("GET, HEAD, POST, PUT"), .noun = "actor ID or part",
+      .is_valid = ngx_http_rivet_api_is_state_name,
+      .rule = NGX_RIVET_NAME_RULE ", and for a part /" NGX_RIVET_PART_RULE,
+      .admit = ngx_http_rivet_api_state_admit },
+
+    { ngx_string("alarms"), ngx_http_rivet_api_alarms, NGX_HTTP_RIVET_VIEW,
+      .noun = "worker ID", .is_valid = ngx_rivet_name_is_valid,
+      .rule = NGX_RIVET_NAME_RULE },
 
     { ngx_string("config"), ngx_http_rivet_api_config, NGX_HTTP_RIVET_RECORD,
       .noun = "setting name" },
@@ -142,6 +159,20 @@ ngx_http_rivet_api_check_writable(ngx_http_request_t *r)
 }
 
 
+ngx_int_t
+ngx_http_rivet_api_not_allowed(ngx_http_request_t *r, const ngx_str_t *path,
+                               const ngx_str_t *allow)
+{
+    if (ngx_http_rivet_add_header(r, "allow", allow) == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    return ngx_http_rivet_send_error(r, NGX_HTTP_NOT_ALLOWED,
+                                     "api.method_not_allowed",
+                                     "\"%V\" takes %V", path, allow);
+}
+
+
 static ngx_int_t
 ngx_http_rivet_api_check_target(ngx_http_rivet_call_t *call)
 {
@@ -152,18 +183,12 @@ ngx_http_rivet_api_check_target(ngx_http_rivet_call_t *call)
         return ngx_http_rivet_send_error(
             r, NGX_HTTP_NOT_FOUND, "api.no_endpoint",
             "no such endpoint, expected publish/SUBJECT, subscribe/PATTERN, "
-            "workers/ID, actors/ID, config/NAME, status, metrics or ready");
+            "workers/ID, actors/ID, state/ID, alarms/WORKER, config/NAME, "
+            "status, metrics or ready");
     }
 
     if (!(r->method & e->methods)) {
-
-        if (ngx_http_rivet_add_header(r, "allow", &e->allow) == NULL) {
-            return NGX_HTTP_INTERNAL_SERVER_ERROR;
-        }
-
-        return ngx_http_rivet_send_error(
-            r, NGX_HTTP_NOT_ALLOWED, "api.method_not_allowed",
-            "\"%V\" takes %V", &e->segment, &e->allow);
+        return ngx_http_rivet_api_not_allowed(r, &e->segment, &e->allow);
     }
 
     if (e->noun && !e->is_valid(&call->name)) {
@@ -248,16 +273,19 @@ ngx_http_rivet_api_check_write(ngx_http_rivet_call_t   *call,
 
     rc = ngx_http_rivet_api_check_writable(r);
 
-    return rc == NGX_DECLINED ? ngx_http_rivet_api_check_query(call) : rc;
+    return rc == NGX_DECLINED && call->endpoint->admit == NULL
+               ? ngx_http_rivet_api_check_query(call)
+               : rc;
 }
 
 
 static ngx_int_t
-ngx_http_rivet_api_too_large(ngx_http_request_t *r)
+ngx_http_rivet_api_too_large(ngx_http_rivet_call_t *call)
 {
-    return ngx_http_rivet_send_error(r, NGX_HTTP_REQUEST_ENTITY_TOO_LARGE,
-                                     "api.too_large",
-                                     "the body is larger than 64 KiB");
+    return ngx_http_rivet_send_error(
+        call->request, NGX_HTTP_REQUEST_ENTITY_TOO_LARGE, "api.too_large",
+        "the body is larger than %uz KiB",
+        ngx_http_rivet_api_limit(call) / 1024);
 }
 
 
@@ -269,13 +297,14 @@ ngx_http_rivet_api_on_body(ngx_http_request_t *r)
 
     call = ngx_http_get_module_ctx(r, ngx_http_rivet_api_module);
 
-    rc = ngx_http_rivet_body_text(r, NGX_RIVET_RECORD_MAX, &call->body);
+    rc = ngx_http_rivet_body_text(r, ngx_http_rivet_api_limit(call),
+                                  &call->body);
 
     if (rc == NGX_OK) {
         rc = call->endpoint->handler(call);
 
     } else {
-        rc = rc == NGX_DECLINED ? ngx_http_rivet_api_too_large(r)
+        rc = rc == NGX_DECLINED ? ngx_http_rivet_api_too_large(call)
                                 : NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
@@ -340,14 +369,18 @@ ngx_http_rivet_api_handler(ngx_http_request_t *r)
         rc = ngx_http_rivet_api_check_write(call, alcf->tokens);
     }
 
+    if (rc == NGX_DECLINED && e->admit) {
+        rc = e->admit(call);
+    }
+
     if (rc != NGX_DECLINED) {
         return rc;
     }
 
-    rc = ngx_http_rivet_read_body(r, NGX_RIVET_RECORD_MAX,
+    rc = ngx_http_rivet_read_body(r, ngx_http_rivet_api_limit(call),
                                   ngx_http_rivet_api_on_body);
 
-    return rc == NGX_DECLINED ? ngx_http_rivet_api_too_large(r) : rc;
+    return rc == NGX_DECLINED ? ngx_http_rivet_api_too_large(call) : rc;
 }
 
 

@@ -99,6 +99,10 @@ ngx_http_rivet_api_init_main_conf(ngx_conf_t *cf, void *conf)
 
     rmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_rivet_module);
 
+    rmcf->saved = (ngx_rivet_saved_t){ .store = rmcf->store,
+                                       .bus = rmcf->bus,
+                                       .directory = rmcf->directory };
+
     if (rmcf->store
         && ngx_rivet_settings_init(cf, amcf->settings, rmcf->store, rmcf->bus,
                                    rmcf->directory_conf.revalidate)
@@ -145,6 +149,11 @@ ngx_http_rivet_api_merge_loc_conf(ngx_conf_t *cf, void *parent, void *child)
     }
 
     ngx_http_rivet_main_conf((ngx_http_conf_ctx_t *) cf->ctx)->has_api = 1;
+
+    /* a save must not go through a temporary file */
+
+    clcf->client_body_buffer_size =
+        ngx_max(clcf->client_body_buffer_size, NGX_RIVET_SAVE_MAX);
 
     clcf->handler = ngx_http_rivet_api_handler;
     conf->tokens = ngx_http_rivet_tokens_require(cf, "rivet_api");
@@ -210,13 +219,15 @@ ngx_http_rivet_api_init(ngx_conf_t *cf)
 static ngx_int_t
 ngx_http_rivet_api_init_process(ngx_cycle_t *cycle)
 {
+    ngx_http_rivet_main_conf_t     *rmcf = ngx_http_rivet_gateway(cycle);
     ngx_http_rivet_api_main_conf_t *amcf;
 
-    if (ngx_http_rivet_gateway(cycle)) {
+    if (rmcf) {
         amcf = ngx_http_cycle_get_module_main_conf(cycle,
                                                    ngx_http_rivet_api_module);
 
         ngx_rivet_settings_start(amcf->settings, cycle);
+        ngx_rivet_saved_start(&rmcf->saved, cycle);
     }
 
     return NGX_OK;
