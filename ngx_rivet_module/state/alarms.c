@@ -399,9 +399,7 @@ ngx_rivet_alarms_on_delivery(ngx_rivet_subscriber_t *s,
     ngx_rivet_json_t   *other = ngx_rivet_json_get(event->data, "gateway");
 
     if (ngx_rivet_json_is(other, STRING)
-        && ngx_memn2cmp(other->text.data, self->data, other->text.len,
-                        self->len)
-               < 0)
+        && ngx_rivet_store_compare(&other->text, self) < 0)
     {
         a->heard = ngx_current_msec;
     }

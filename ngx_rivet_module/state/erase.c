@@ -53,18 +53,7 @@ ngx_rivet_erase_next_part(ngx_rivet_visit_t *visit)
 }
 
 
-/* An object begins with its name, so this compares a name with one too. */
-
-static int
-ngx_rivet_erase_compare(const void *one, const void *two)
-{
-    const ngx_str_t *a = one, *b = two;
-
-    return (int) ngx_memn2cmp(a->data, b->data, a->len, b->len);
-}
-
-
-/* Sorts the listing, and gives each part that the head lists a size of -1. */
+/* Gives each part that the head lists a size of -1. */
 
 static void
 ngx_rivet_erase_spare(ngx_array_t *objects, ngx_rivet_json_t *parts)
@@ -72,12 +61,14 @@ ngx_rivet_erase_spare(ngx_array_t *objects, ngx_rivet_json_t *parts)
     ngx_rivet_json_t   *part;
     ngx_rivet_object_t *object;
 
+    /* not every store sorts, and a part that is missed would be deleted */
+
     ngx_qsort(objects->elts, objects->nelts, objects->size,
-              ngx_rivet_erase_compare);
+              ngx_rivet_store_compare);
 
     for (part = parts ? parts->first : NULL; part; part = part->next) {
         object = bsearch(&part->text, objects->elts, objects->nelts,
-                         objects->size, ngx_rivet_erase_compare);
+                         objects->size, ngx_rivet_store_compare);
         if (object) {
             object->size = -1;
         }

@@ -98,6 +98,17 @@ typedef struct {
 } ngx_rivet_store_stats_t;
 
 
+/* The order of a listing: of names, or of whatever begins with its name. */
+
+static ngx_inline int
+ngx_rivet_store_compare(const void *one, const void *two)
+{
+    const ngx_str_t *a = one, *b = two;
+
+    return (int) ngx_memn2cmp(a->data, b->data, a->len, b->len);
+}
+
+
 /* Reads the arguments of "rivet_store", and logs what is wrong with them. */
 ngx_rivet_store_t *ngx_rivet_store_create(ngx_conf_t *cf);
 

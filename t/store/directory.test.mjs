@@ -27,7 +27,7 @@ describe('a directory', { concurrency: 4 }, () => {
   test('may hold links, pipes, huge files and what a killed writer left', async (t) => {
     const { dir, store } = await setUp(t);
     fs.writeFileSync(`${dir}/heads/plain`, '1');
-    fs.linkSync(`${dir}/heads/plain`, `${dir}/heads/.rivet~`);
+    fs.linkSync(`${dir}/heads/plain`, `${dir}/heads/.rivet~0badf00d`);
     fs.symlinkSync('plain', `${dir}/heads/link`);
     fs.symlinkSync('nowhere', `${dir}/heads/broken`);
     fs.symlinkSync('loop', `${dir}/heads/loop`);
@@ -40,7 +40,7 @@ describe('a directory', { concurrency: 4 }, () => {
     assert.equal((await store.get('heads/huge')).result, 'TOO_LARGE');
     assert.equal((await store.put('heads/new', '2')).result, 'OK');
     assert.equal((await store.get('heads/link')).text, '1');
-    assert.ok(!fs.existsSync(`${dir}/heads/.rivet~`));
+    assert.ok(!fs.existsSync(`${dir}/heads/.rivet~0badf00d`));
   });
 
   test('keeps no empty directory for a swept log, and nothing that all may write', async (t) => {

@@ -1,6 +1,7 @@
 #include "store/file/file.h"
 #include "core/digest.h"
 #include "core/text.h"
+#include "store/file/thread.h"
 
 
 /* More than any caller reads. A larger file's ETag follows its metadata. */
@@ -26,14 +27,14 @@ ngx_rivet_file_etag(ngx_pool_t *pool, const ngx_str_t *text, ngx_str_t *etag)
 
 
 ngx_err_t
-ngx_rivet_file_load(ngx_rivet_op_t *op, u_char *path,
-                    ngx_rivet_disk_file_t *file, ngx_str_t *etag)
+ngx_rivet_file_load(ngx_pool_t *pool, u_char *path, ngx_rivet_disk_file_t *file,
+                    ngx_str_t *etag)
 {
     u_char    facts[3 * NGX_INT64_LEN + 3];
     ngx_err_t err;
     ngx_str_t text = { 0, facts };
 
-    err = ngx_rivet_disk_read(op->pool, path, 0, NGX_RIVET_FILE_MAX, file);
+    err = ngx_rivet_disk_read(pool, path, 0, NGX_RIVET_FILE_MAX, file);
 
     if (err == EFBIG) {
         text.len =
@@ -46,7 +47,7 @@ ngx_rivet_file_load(ngx_rivet_op_t *op, u_char *path,
         return err == NGX_EISDIR || err == NGX_ENOTDIR ? NGX_ENOENT : err;
     }
 
-    return ngx_rivet_file_etag(op->pool, err ? &text : &file->text, etag);
+    return ngx_rivet_file_etag(pool, err ? &text : &file->text, etag);
 }
 
 
@@ -98,7 +99,7 @@ ngx_rivet_file_get(ngx_rivet_job_t *job)
     ngx_rivet_op_t       *op = &job->op;
     ngx_rivet_disk_file_t file;
 
-    err = ngx_rivet_file_load(op, job->state, &file, &op->etag);
+    err = ngx_rivet_file_load(op->pool, job->state, &file, &op->etag);
 
     if (err == NGX_ENOENT) {
         ngx_rivet_file_absent(job, NGX_RIVET_STORE_MISSING);
@@ -176,6 +177,8 @@ ngx_rivet_file_configure(ngx_conf_t *cf, ngx_rivet_store_t *store,
 
     (void) ngx_rivet_text_after(&store->identity, "file://", root);
 
+    store->backend.start = ngx_rivet_file_threads_start;
+    store->backend.stop = ngx_rivet_file_threads_stop;
     store->backend.run = ngx_rivet_file_run;
     store->data = root;
 

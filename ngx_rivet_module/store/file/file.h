@@ -7,7 +7,7 @@
 #include "store/job.h"
 
 
-/* What a write is called, in its directory, until it is whole. */
+/* How a write's name begins, in its directory, until it is whole. */
 #define NGX_RIVET_FILE_TEMP ".rivet~"
 
 #define NGX_RIVET_FILE_ETAG_LEN (sizeof("\"\"") - 1 + 32)
@@ -20,10 +20,10 @@ ngx_int_t ngx_rivet_file_configure(ngx_conf_t *cf, ngx_rivet_store_t *store,
 /* The rest is for the backend's own files. job->state starts as the path. */
 
 /*
- * Reads an object, into the operation's pool. NGX_ENOENT for all that is no
+ * Reads an object. NGX_ENOENT for all that is no
  * object. The text's data is NULL if the file is too large to be read.
  */
-ngx_err_t ngx_rivet_file_load(ngx_rivet_op_t *op, u_char *path,
+ngx_err_t ngx_rivet_file_load(ngx_pool_t *pool, u_char *path,
                               ngx_rivet_disk_file_t *file, ngx_str_t *etag);
 
 /* The ETag of an object with this text. */
@@ -34,6 +34,9 @@ ngx_err_t ngx_rivet_file_etag(ngx_pool_t *pool, const ngx_str_t *text,
 void ngx_rivet_file_absent(ngx_rivet_job_t         *job,
                            ngx_rivet_store_result_e result);
 void ngx_rivet_file_fail(ngx_rivet_job_t *job, ngx_err_t err);
+
+/* Removes a temporary file, unless its writer is alive. */
+void ngx_rivet_file_remove_temp(ngx_fd_t dir, const char *name);
 
 void ngx_rivet_file_write(ngx_rivet_job_t *job);
 void ngx_rivet_file_list(ngx_rivet_job_t *job);

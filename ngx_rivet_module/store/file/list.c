@@ -1,7 +1,12 @@
-/* Lists a tree, a little a turn, as an ETag may need its file read. */
+/*
+ * A thread finds and sorts the names in a tree. The event loop then makes
+ * objects of the first ones, a little a turn, as an ETag may need its file
+ * read.
+ */
 
 #include "core/text.h"
 #include "store/file/file.h"
+#include "store/file/thread.h"
 
 
 /* A turn's work, in bytes; to open a file costs as much as so many. */
@@ -24,7 +29,10 @@ typedef struct {
 } ngx_rivet_file_entry_t;
 
 typedef struct {
-    u_char     *dir;
+    ngx_rivet_file_task_t task; /* must come first */
+
+    ngx_str_t   after;
+    ngx_flag_t  readonly;
     ngx_array_t entries;
     ngx_uint_t  next;
     off_t       work;
@@ -85,14 +93,27 @@ static ngx_err_t
 ngx_rivet_file_add_entry(ngx_rivet_walk_t *walk, ngx_rivet_file_entry_t *parent,
                          ngx_fd_t fd, struct dirent64 *found)
 {
+    u_char                  buf[NGX_MAX_PATH];
+    ngx_str_t               name = { 0, buf };
     ngx_flag_t              is_dir = found->d_type == DT_DIR;
     ngx_file_info_t         info;
     ngx_rivet_file_entry_t *entry;
 
     if (ngx_strcmp(found->d_name, ".") == 0
-        || ngx_strcmp(found->d_name, "..") == 0
-        || ngx_strcmp(found->d_name, NGX_RIVET_FILE_TEMP) == 0)
+        || ngx_strcmp(found->d_name, "..") == 0) {
+        return 0;
+    }
+
+    if (ngx_strncmp(found->d_name, NGX_RIVET_FILE_TEMP,
+                    sizeof(NGX_RIVET_FILE_TEMP) - 1)
+        == 0)
     {
+        /* an older release locks no temporary file, and uses the bare name */
+
+        if (!walk->readonly && found->d_name[sizeof(NGX_RIVET_FILE_TEMP) - 1]) {
+            ngx_rivet_file_remove_temp(fd, found->d_name);
+        }
+
         return 0;
     }
 
@@ -104,7 +125,13 @@ ngx_rivet_file_add_entry(ngx_rivet_walk_t *walk, ngx_rivet_file_entry_t *parent,
         is_dir = ngx_is_dir(&info);
     }
 
-    if (is_dir && parent->depth == NGX_RIVET_FILE_DEPTH) {
+    name.len = ngx_snprintf(buf, sizeof(buf), "%V%s%s", &parent->name,
+                            found->d_name, is_dir ? "/" : "")
+               - buf;
+
+    if (is_dir ? parent->depth == NGX_RIVET_FILE_DEPTH
+               : ngx_rivet_store_compare(&name, &walk->after) <= 0)
+    {
         return 0;
     }
 
@@ -114,9 +141,7 @@ ngx_rivet_file_add_entry(ngx_rivet_walk_t *walk, ngx_rivet_file_entry_t *parent,
     }
 
     entry->depth = parent->depth + 1;
-    entry->name =
-        ngx_rivet_text_format(walk->entries.pool, "%V%s%s", &parent->name,
-                              found->d_name, is_dir ? "/" : "");
+    entry->name = ngx_rivet_text_copy(walk->task.pool, &name);
 
     return entry->name.data ? 0 : NGX_ENOMEM;
 }
@@ -143,8 +168,6 @@ ngx_rivet_file_enter(ngx_rivet_walk_t *walk, ngx_rivet_file_entry_t *entry,
         found = (struct dirent64 *) &entries.data[i];
         err = ngx_rivet_file_add_entry(walk, entry, fd, found);
     }
-
-    walk->work += entries.len;
 
     ngx_free(entries.data);
     (void) ngx_close_file(fd);
@@ -175,7 +198,7 @@ ngx_rivet_file_examine(ngx_rivet_op_t *op, u_char *path,
         return 0;
     }
 
-    err = ngx_rivet_file_load(op, path, file, etag);
+    err = ngx_rivet_file_load(op->pool, path, file, etag);
 
     /* it is listed all the same, and fails alone when it is read */
 
@@ -230,28 +253,67 @@ ngx_rivet_file_add(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk, ngx_str_t *name,
 }
 
 
+/* Takes the next entry. Returns whether it is a directory. */
+
+static ngx_flag_t
+ngx_rivet_file_next(ngx_rivet_walk_t *walk, ngx_rivet_file_entry_t *entry,
+                    u_char path[NGX_MAX_PATH])
+{
+    u_char *last;
+
+    *entry = ((ngx_rivet_file_entry_t *) walk->entries.elts)[walk->next++];
+
+    last = ngx_snprintf(path, NGX_MAX_PATH - 1, "%s%V", walk->task.path,
+                        &entry->name);
+    *last = '\0';
+
+    return last[-1] == '/';
+}
+
+
+static ngx_err_t
+ngx_rivet_file_find_names(ngx_rivet_file_task_t *task)
+{
+    u_char                 path[NGX_MAX_PATH];
+    ngx_err_t              err;
+    ngx_rivet_walk_t      *walk = (ngx_rivet_walk_t *) task;
+    ngx_rivet_file_entry_t entry;
+
+    while (walk->next < walk->entries.nelts) {
+        err = ngx_rivet_file_next(walk, &entry, path)
+                  ? ngx_rivet_file_enter(walk, &entry, path)
+                  : 0;
+
+        /* a stray directory that is closed to us must not spoil the listing */
+
+        if (err && err != NGX_ENOENT && (err != NGX_EACCES || !entry.depth)) {
+            return err;
+        }
+    }
+
+    ngx_qsort(walk->entries.elts, walk->entries.nelts, walk->entries.size,
+              ngx_rivet_store_compare);
+
+    walk->next = 0;
+
+    return 0;
+}
+
+
 static ngx_err_t
 ngx_rivet_file_list_next(ngx_rivet_op_t *op, ngx_rivet_walk_t *walk)
 {
-    u_char                 path[NGX_MAX_PATH], *last;
+    u_char                 path[NGX_MAX_PATH];
     ngx_err_t              err;
     ngx_rivet_file_entry_t entry;
 
-    entry = ((ngx_rivet_file_entry_t *) walk->entries.elts)[walk->next++];
     walk->work += NGX_RIVET_FILE_OPEN;
 
-    last = ngx_snprintf(path, sizeof(path) - 1, "%s%V", walk->dir, &entry.name);
-    *last = '\0';
+    err = ngx_rivet_file_next(walk, &entry, path)
+              ? 0
+              : ngx_rivet_file_add(op, walk, &entry.name, path);
 
-    err = last[-1] == '/' ? ngx_rivet_file_enter(walk, &entry, path)
-                          : ngx_rivet_file_add(op, walk, &entry.name, path);
-
-    /* a stray directory that is closed to us must not spoil the listing */
-
-    return err == NGX_ENOENT
-                   || (err == NGX_EACCES && entry.depth > 0 && last[-1] == '/')
-               ? 0
-               : err;
+    return err == NGX_ENOENT ? 0 : err;
 }
 
 
@@ -261,6 +323,11 @@ ngx_rivet_file_walk(ngx_rivet_job_t *job)
     ngx_err_t         err;
     ngx_rivet_op_t   *op = &job->op;
     ngx_rivet_walk_t *walk = job->state;
+
+    if (walk->task.err) {
+        ngx_rivet_file_fail(job, walk->task.err);
+        return;
+    }
 
     job->progress = ngx_current_msec;
 
@@ -291,14 +358,17 @@ ngx_rivet_file_walk(ngx_rivet_job_t *job)
 void
 ngx_rivet_file_list(ngx_rivet_job_t *job)
 {
-    ngx_pool_t             *pool = job->op.pool;
     ngx_rivet_walk_t       *walk;
     ngx_rivet_file_entry_t *top;
 
-    walk = ngx_pcalloc(pool, sizeof(ngx_rivet_walk_t));
+    walk = ngx_rivet_file_task_create(job, sizeof(ngx_rivet_walk_t));
 
-    if (walk == NULL
-        || ngx_array_init(&walk->entries, pool, 16,
+    if (walk) {
+        walk->after = ngx_rivet_text_copy(walk->task.pool, &job->op.after);
+    }
+
+    if (walk == NULL || walk->after.data == NULL
+        || ngx_array_init(&walk->entries, walk->task.pool, 16,
                           sizeof(ngx_rivet_file_entry_t))
                != NGX_OK
         || (top = ngx_array_push(&walk->entries)) == NULL)
@@ -310,8 +380,9 @@ ngx_rivet_file_list(ngx_rivet_job_t *job)
     ngx_str_set(&top->name, "");
     top->depth = 0;
 
-    walk->dir = job->state;
-    job->state = walk;
+    walk->readonly = job->op.store->readonly;
+    walk->task.work = ngx_rivet_file_find_names;
+    walk->task.done = ngx_rivet_file_walk;
 
-    ngx_rivet_file_walk(job);
+    ngx_rivet_file_task_run(job);
 }
