@@ -58,7 +58,7 @@ test-package: deb test-tools
 	@t/package/make-roots $(BUILD)
 	@$(call RUN,$(ISOLATED)) t/package/install.test.mjs
 
-test-container: test-tools
+test-container: $(MODULE) test-tools
 	@$(PROVIDE) buildah yq ip minio > /dev/null
 	@t/package/make-images $(BUILD)
 	@$(call RUN,$(ISOLATED)) t/package/container.test.mjs

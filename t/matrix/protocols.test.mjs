@@ -72,6 +72,10 @@ describe('over HTTP/3', { skip: !hasHttp3 && 'this nginx or curl has no HTTP/3' 
     }
   });
 
+  test('a worker gets the authority as its Host', async () => {
+    assert.equal(JSON.parse((await call('/gateway/a1/')).text).headers.host, new URL(site).host);
+  });
+
   test('a body arrives whole after a lookup and a refusal, with or without a length', async () => {
     const body = random().bytes(300000);
     const hash = (bytes) => createHash('sha256').update(bytes).digest('hex');

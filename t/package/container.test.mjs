@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
+import { apiSite } from '../lib/api.mjs';
 import { build, createLab, mustRun, provide, request, root, signal, startProgram, until, websocket } from '../lib/index.mjs';
 
 const objects = JSON.parse((await mustRun(provide('yq'), ['-s', '.', `${root}/ngx_rivet_module/packaging/container/kubernetes.yaml`])).stdout);
@@ -10,7 +11,10 @@ const podOf = (kind) => objects.find((object) => object.kind === kind).spec.temp
 const pods = { gateway: podOf('StatefulSet'), worker: podOf('Deployment') };
 const [example] = pods.gateway.containers;
 const port = Object.fromEntries(example.ports.map(({ name, containerPort }) => [name, containerPort]));
-const exampleEnv = Object.fromEntries(example.env.map(({ name, value }) => [name, value]));
+
+/** Fills in what a cluster would, with loopback for each host name. */
+const inPod = (text, address) => text.replace(/(?<=http:\/\/)[^:]+/, '127.0.0.1').replace('$(POD_NAME)', 'pod-0').replace('$(POD_IP)', address);
+const exampleEnv = Object.fromEntries(example.env.filter(({ value }) => value).map(({ name, value }) => [name, inPod(value)]));
 
 const bearer = (token) => ({ headers: { authorization: `Bearer ${token}` } });
 const status = async (...args) => (await request(...args)).status;
@@ -74,11 +78,19 @@ test('the port for probes serves nothing else of the API, even with its token', 
   assert.equal(await status(port.api, '/status', bearer('client-token')), 401);
 });
 
+test('a gateway gets the notices of another, at the URL that the example gives it', async (t) => {
+  const lab = await createLab(t);
+  await readyGateway(lab);
+  const other = await lab.gateway({ server: apiSite() });
+  const { node } = await until(async () => (await other.post('/_rivet/publish/news?wait', '1')).json.applied[0], { every: 100 });
+  assert.equal(node, 'pod-0');
+});
+
 test('workers take over from each other with no failed request, and keep the count', async (t) => {
   const lab = await createLab(t);
   const gateway = await readyGateway(lab);
   const startWorker = async (address) => {
-    const args = pods.worker.containers[0].args.map((arg) => arg.replace('$(POD_IP)', address).replace('rivet-api', '127.0.0.1'));
+    const args = pods.worker.containers[0].args.map((arg) => inPod(arg, address));
     const worker = start(lab, 'worker', { RIVET_TOKEN: 'api-token' }, args);
     await until(() => /^ready /m.test(worker.log)).catch(() => assert.fail(worker.log));
     return worker;
@@ -143,7 +155,7 @@ test('a missing or wrong setting stops the gateway, and is named', async (t) => 
 });
 
 test('tokens may end in a line break, and may be several, with scopes', async (t) => {
-  await readyGateway(await createLab(t), { RIVET_API_TOKEN: 'api-token\r\nscraper metrics\n' });
+  await readyGateway(await createLab(t), { RIVET_NODE: undefined, RIVET_API_TOKEN: 'api-token\r\nscraper metrics\n' });
   assert.equal(await status(port.api, '/status', bearer('api-token')), 200);
   assert.equal(await status(port.api, '/metrics', bearer('scraper')), 200);
   assert.equal(await status(port.api, '/status', bearer('scraper')), 403);

@@ -7,7 +7,7 @@ metadata:
   name: rivet-gateway
 spec:
   replicas: 2
-  serviceName: rivet-api
+  serviceName: rivet-peers
   podManagementPolicy: Parallel
   selector:
     matchLabels: {app: rivet-gateway}
@@ -30,6 +30,10 @@ spec:
           envFrom:
             - secretRef: {name: rivet}
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - {name: RIVET_NODE, value: "$(POD_NAME) url=http://$(POD_NAME).rivet-peers:6421"}
             - {name: RIVET_STORE, value: "s3://my-bucket/prod region=eu-west-1"}
             - {name: RIVET_CREATE, value: "on"}
             - {name: RIVET_SHUTDOWN_TIMEOUT, value: 45s}
@@ -94,6 +98,16 @@ spec:
   selector: {app: rivet-gateway}
   ports:
     - {port: 6421, targetPort: api}
+---
+# Gives each gateway a host name that outlasts its pod, for the others' notices.
+apiVersion: v1
+kind: Service
+metadata:
+  name: rivet-peers
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: rivet-gateway}
 ---
 apiVersion: apps/v1
 kind: Deployment
