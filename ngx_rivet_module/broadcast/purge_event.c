@@ -82,19 +82,18 @@ ngx_rivet_purge_url_is_valid(const ngx_str_t *url)
 
 
 static ngx_flag_t
-ngx_rivet_purge_list_is_valid(const ngx_rivet_purge_list_t *list,
-                              ngx_rivet_json_t             *array)
+ngx_rivet_purge_is_list(ngx_rivet_json_t *array,
+                        ngx_flag_t (*is_valid)(const ngx_str_t *text))
 {
     ngx_rivet_json_t *item;
 
-    if (array->type != NGX_RIVET_JSON_ARRAY) {
+    if (!ngx_rivet_json_is(array, ARRAY)) {
         return 0;
     }
 
     for (item = array->first; item; item = item->next) {
         if (item->type != NGX_RIVET_JSON_STRING
-            || (list->is_valid && !list->is_valid(&item->text)))
-        {
+            || (is_valid && !is_valid(&item->text))) {
             return 0;
         }
     }
@@ -128,7 +127,7 @@ ngx_rivet_purge_read_lists(ngx_rivet_json_t        *data,
             continue;
         }
 
-        if (!ngx_rivet_purge_list_is_valid(list, array)) {
+        if (!ngx_rivet_purge_is_list(array, list->is_valid)) {
             return list->fault;
         }
 
@@ -140,14 +139,35 @@ ngx_rivet_purge_read_lists(ngx_rivet_json_t        *data,
 }
 
 
+/* To ignore "tagged" is to purge more, so that is done if in any doubt. */
+static ngx_rivet_json_t *
+ngx_rivet_purge_read_tagged(ngx_rivet_json_t *data, ngx_rivet_json_t *prefix)
+{
+    ngx_str_t         authority, path;
+    ngx_rivet_json_t *tagged = ngx_rivet_json_get(data, "tagged");
+
+    if (prefix && prefix->next == NULL && ngx_rivet_purge_is_list(tagged, NULL)
+        && ngx_rivet_purge_split_url(&prefix->text, &authority, &path) == NGX_OK
+        && path.len <= 1)
+    {
+        return tagged->first;
+    }
+
+    return NULL;
+}
+
+
 void
 ngx_rivet_purge_event_read(ngx_rivet_json_t        *data,
                            ngx_rivet_purge_event_t *event)
 {
     const char       *fault;
     ngx_rivet_json_t *all = ngx_rivet_purge_member(data, "all");
+    ngx_rivet_json_t *soft = ngx_rivet_json_get(data, "soft");
 
     ngx_memzero(event, sizeof(ngx_rivet_purge_event_t));
+
+    event->soft = ngx_rivet_json_is(soft, TRUE);
 
     if (ngx_rivet_json_is(all, TRUE)) {
         event->all = 1;
@@ -164,4 +184,119 @@ ngx_rivet_purge_event_read(ngx_rivet_json_t        *data,
     if (fault) {
         *event = (ngx_rivet_purge_event_t){ .all = 1, .fault = fault };
     }
+
+    event->tagged = ngx_rivet_purge_read_tagged(data, event->prefixes);
+}
+
+
+static ngx_flag_t
+ngx_rivet_purge_url_is_literal(const ngx_str_t *url)
+{
+    ngx_str_t authority, path;
+
+    if (ngx_rivet_purge_split_url(url, &authority, &path) != NGX_OK) {
+        return 0;
+    }
+
+    path = ngx_rivet_text_cut(&path, '?');
+
+    return ngx_strlchr(path.data, path.data + path.len, '*') == NULL;
+}
+
+
+static ngx_flag_t
+ngx_rivet_purge_tag_is_literal(const ngx_str_t *tag)
+{
+    size_t len = tag->len;
+
+    while (len && (tag->data[len - 1] <= ' ' || tag->data[len - 1] == ',')) {
+        len--;
+    }
+
+    return len && tag->data[len - 1] != '*';
+}
+
+
+static const char *
+ngx_rivet_purge_check_member(ngx_rivet_json_t *value)
+{
+    static const char flag[] = "must be true or false";
+    static const char urls[] =
+        "must be an array of paths or whole URLs, with no wildcards: "
+        "\"prefixes\" needs none, and a literal \"*\" is written %2A";
+    static const char tags[] =
+        "must be an array of strings that are not empty, with no wildcards";
+
+    static const struct {
+        const char *name;
+        ngx_flag_t (*is_valid)(const ngx_str_t *text); /* NULL for a flag */
+        const char *fault;
+    } members[] = {
+        { "all", NULL, flag },
+        { "soft", NULL, flag },
+        { "urls", ngx_rivet_purge_url_is_literal, urls },
+        { "prefixes", ngx_rivet_purge_url_is_literal, urls },
+        { "tags", ngx_rivet_purge_tag_is_literal, tags },
+        { "tagged", ngx_rivet_purge_tag_is_literal, tags },
+        { "actors", ngx_rivet_name_is_valid, "must be an array of actor IDs" },
+    };
+
+    size_t     i;
+    ngx_flag_t valid;
+
+    for (i = 0; i < sizeof(members) / sizeof(members[0]); i++) {
+        if (!ngx_rivet_text_is(&value->name, members[i].name)) {
+            continue;
+        }
+
+        valid = members[i].is_valid
+                    ? ngx_rivet_purge_is_list(value, members[i].is_valid)
+                    : ngx_rivet_json_is(value, TRUE)
+                          || ngx_rivet_json_is(value, FALSE);
+
+        return valid || ngx_rivet_json_is(value, NULL) ? NULL
+                                                       : members[i].fault;
+    }
+
+    return "is not known, expected urls, prefixes, tags, tagged, actors, all "
+           "or soft";
+}
+
+
+const char *
+ngx_rivet_purge_event_check(ngx_rivet_json_t *data, ngx_str_t *member)
+{
+    const char             *fault;
+    ngx_rivet_json_t       *value, *earlier;
+    ngx_rivet_purge_event_t event;
+
+    ngx_str_null(member);
+
+    if (!ngx_rivet_json_is(data, OBJECT)) {
+        return "it must be an object, such as {\"urls\": [\"/a\"]}";
+    }
+
+    for (value = data->first; value; value = value->next) {
+        fault = ngx_rivet_purge_check_member(value);
+
+        for (earlier = data->first; earlier != value; earlier = earlier->next) {
+            if (ngx_rivet_text_equal(&earlier->name, &value->name)) {
+                fault = "is given twice";
+            }
+        }
+
+        if (fault) {
+            *member = value->name;
+            return fault;
+        }
+    }
+
+    ngx_rivet_purge_event_read(data, &event);
+
+    if (event.tagged == NULL && ngx_rivet_purge_member(data, "tagged")) {
+        ngx_str_set(member, "tagged");
+        return "needs a tag, and one prefix that is a whole site";
+    }
+
+    return event.fault;
 }

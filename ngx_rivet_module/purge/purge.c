@@ -1,17 +1,23 @@
 #include "purge/purge.h"
+#include "core/timer.h"
 
 #include <openssl/rand.h>
+
+
+#define NGX_RIVET_PURGE_RETRY 2000 /* ms */
 
 
 static ngx_int_t
 ngx_rivet_purge_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
-    ngx_rivet_table_t *t = zone->block;
+    uint64_t epoch;
 
-    if (RAND_bytes((u_char *) &t->epoch, sizeof(t->epoch)) != 1) {
+    if (RAND_bytes((u_char *) &epoch, sizeof(epoch)) != 1) {
         ngx_log_error(NGX_LOG_EMERG, log, 0, "RAND_bytes() failed");
         return NGX_ERROR;
     }
+
+    ngx_rivet_history_init(zone->block, epoch);
 
     return NGX_OK;
 }
@@ -30,7 +36,7 @@ ngx_rivet_purge_create(ngx_conf_t *cf, ngx_rivet_store_t *store,
 
     purge->store = store;
     purge->bus = bus;
-    purge->zone.size = sizeof(ngx_rivet_table_t);
+    purge->zone.size = sizeof(ngx_rivet_history_t);
     purge->zone.init = ngx_rivet_purge_init_zone;
 
     if (ngx_rivet_zone_add(cf, &purge->zone, "purge",
@@ -41,98 +47,6 @@ ngx_rivet_purge_create(ngx_conf_t *cf, ngx_rivet_store_t *store,
     }
 
     return purge;
-}
-
-
-static ngx_int_t
-ngx_rivet_purge_apply_url(ngx_rivet_table_t *t, ngx_str_t *text,
-                          ngx_flag_t prefix, uint64_t n, ngx_pool_t *pool)
-{
-    ngx_str_t       authority, rest;
-    ngx_rivet_url_t url;
-
-    if (ngx_rivet_purge_split_url(text, &authority, &rest) != NGX_OK
-        || ngx_rivet_url_host(pool, &authority, &url.host) != NGX_OK
-        || ngx_rivet_url_path(pool, &rest, prefix, &url.path) != NGX_OK)
-    {
-        return NGX_ERROR;
-    }
-
-    if (prefix) {
-        ngx_rivet_table_purge_prefix(t, &url, n);
-
-    } else {
-        ngx_rivet_table_purge_url(t, &url, n);
-    }
-
-    return NGX_OK;
-}
-
-
-static ngx_int_t
-ngx_rivet_purge_apply_urls(ngx_rivet_table_t *t, ngx_rivet_json_t *item,
-                           ngx_flag_t prefix, uint64_t n, ngx_pool_t *pool)
-{
-    ngx_str_t rest, whole;
-
-    for (/* void */; item; item = item->next) {
-        if (ngx_rivet_purge_apply_url(t, &item->text, prefix, n, pool)
-            != NGX_OK) {
-            return NGX_ERROR;
-        }
-
-        if (!ngx_rivet_text_after(&item->text, "//", &rest)) {
-            continue;
-        }
-
-        /* "//a/b" is a path, or a URL whose scheme was left out */
-
-        whole = (ngx_str_t){ item->text.len + 1,
-                             ngx_pnalloc(pool, item->text.len + 1) };
-        if (whole.data == NULL) {
-            return NGX_ERROR;
-        }
-
-        whole.data[0] = ':';
-        ngx_memcpy(whole.data + 1, item->text.data, item->text.len);
-
-        if (ngx_rivet_purge_apply_url(t, &whole, prefix, n, pool) != NGX_OK) {
-            return NGX_ERROR;
-        }
-    }
-
-    return NGX_OK;
-}
-
-
-void
-ngx_rivet_purge_apply(ngx_rivet_table_t *t, ngx_rivet_purge_event_t *event,
-                      ngx_pool_t *pool)
-{
-    uint64_t          n = ngx_rivet_table_next(t);
-    ngx_str_t         text, tag;
-    ngx_rivet_json_t *item;
-
-    for (item = event->actors; item; item = item->next) {
-        ngx_rivet_table_purge_actor(t, &item->text, n);
-    }
-
-    ngx_rivet_crash_point();
-
-    for (item = event->tags; item; item = item->next) {
-        text = item->text;
-
-        while (ngx_rivet_tag_next(&text, '\0', &tag)) {
-            ngx_rivet_table_purge_tag(t, &tag, n);
-        }
-    }
-
-    if (event->all
-        || ngx_rivet_purge_apply_urls(t, event->urls, 0, n, pool) != NGX_OK
-        || ngx_rivet_purge_apply_urls(t, event->prefixes, 1, n, pool) != NGX_OK)
-    {
-        ngx_rivet_table_purge_all(t, n);
-    }
 }
 
 
@@ -150,14 +64,103 @@ ngx_rivet_purge_on_event(ngx_rivet_subscriber_t *s, ngx_rivet_event_t *event)
                       request.fault);
     }
 
-    ngx_rivet_purge_apply(s->data, &request, event->pool);
+    ngx_rivet_history_add(s->data, &request, event->pool);
 }
 
 
 static void
 ngx_rivet_purge_on_gap(ngx_rivet_subscriber_t *s)
 {
-    ngx_rivet_table_purge_all(s->data, ngx_rivet_table_next(s->data));
+    ngx_rivet_history_t *history = s->data;
+
+    ngx_rivet_table_purge_all(&history->hard, ngx_rivet_history_next(history));
+}
+
+
+/* However many purges fail, one of everything makes up for them all. */
+static void
+ngx_rivet_purge_failed(ngx_rivet_purge_t *purge, const ngx_str_t *reason)
+{
+    if (purge->retry.timer_set) {
+        return;
+    }
+
+    ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0,
+                  "a purge was not broadcast, so all responses will be purged "
+                  "once that is possible: %V",
+                  reason);
+
+    ngx_add_timer(&purge->retry, NGX_RIVET_PURGE_RETRY);
+}
+
+
+static void
+ngx_rivet_purge_on_published(ngx_rivet_publication_t *p)
+{
+    if (p->result != NGX_OK) {
+        ngx_rivet_purge_failed(p->data, &p->reason);
+    }
+
+    ngx_free(p);
+}
+
+
+/* "data" is NULL if memory ran out. */
+static void
+ngx_rivet_purge_publish(ngx_rivet_purge_t *purge, ngx_rivet_json_t *data)
+{
+    static const ngx_str_t subject = ngx_string(NGX_RIVET_PURGE_SUBJECT);
+    static const ngx_str_t no_memory = ngx_string("memory ran out");
+
+    ngx_rivet_publication_t *p;
+
+    p = data ? ngx_calloc(sizeof(ngx_rivet_publication_t), ngx_cycle->log)
+             : NULL;
+
+    if (p == NULL) {
+        ngx_rivet_purge_failed(purge, &no_memory);
+        return;
+    }
+
+    p->handler = ngx_rivet_purge_on_published;
+    p->data = purge;
+
+    if (ngx_rivet_bus_publish(purge->bus, &subject, data, p) != NGX_OK) {
+        ngx_rivet_purge_failed(purge, &p->reason);
+        ngx_free(p);
+    }
+}
+
+
+static void
+ngx_rivet_purge_retry(ngx_event_t *ev)
+{
+    static const ngx_str_t event = ngx_string("{\"prefixes\":[\"/\"]}");
+
+    ngx_str_t   error;
+    ngx_pool_t *pool = ngx_create_pool(NGX_DEFAULT_POOL_SIZE, ev->log);
+
+    ngx_rivet_purge_publish(
+        ev->data, pool ? ngx_rivet_json_parse(pool, &event, 2, &error) : NULL);
+
+    if (pool) {
+        ngx_destroy_pool(pool);
+    }
+}
+
+
+void
+ngx_rivet_purge_now(ngx_rivet_purge_t *purge, ngx_rivet_json_t *data,
+                    ngx_pool_t *pool)
+{
+    ngx_rivet_purge_event_t event;
+
+    ngx_rivet_purge_event_read(data, &event);
+    ngx_rivet_history_add(purge->zone.block, &event, pool);
+
+    if (!ngx_rivet_store_is_readonly(purge->store)) {
+        ngx_rivet_purge_publish(purge, data);
+    }
 }
 
 
@@ -173,4 +176,7 @@ ngx_rivet_purge_start(ngx_rivet_purge_t *purge)
     s->data = purge->zone.block;
 
     ngx_rivet_bus_subscribe(purge->bus, s);
+
+    ngx_rivet_timer_init(&purge->retry, ngx_rivet_purge_retry, purge,
+                         ngx_cycle->log);
 }

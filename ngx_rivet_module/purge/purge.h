@@ -1,19 +1,21 @@
-/* The gateway's table of purges: kept up by broadcasts, saved over a stop. */
+/* The gateway's history of purges: kept up by broadcasts, saved over a stop. */
 
 #ifndef NGX_RIVET_PURGE_H
 #define NGX_RIVET_PURGE_H
 
 #include "broadcast/bus.h"
-#include "broadcast/purge_event.h"
 #include "core/zone.h"
-#include "purge/table.h"
+#include "purge/history.h"
+
+#include <ngx_event.h>
 
 
 typedef struct {
     ngx_rivet_store_t     *store;
     ngx_rivet_bus_t       *bus;
-    ngx_rivet_zone_t       zone; /* its block is the table */
+    ngx_rivet_zone_t       zone; /* its block is the history */
     ngx_rivet_subscriber_t subscriber;
+    ngx_event_t            retry;
 } ngx_rivet_purge_t;
 
 
@@ -25,9 +27,12 @@ ngx_rivet_purge_t *ngx_rivet_purge_create(ngx_conf_t        *cf,
 /* In each process, once the bus has started. */
 void ngx_rivet_purge_start(ngx_rivet_purge_t *purge);
 
-/* Purges everything if memory runs out. */
-void ngx_rivet_purge_apply(ngx_rivet_table_t *t, ngx_rivet_purge_event_t *event,
-                           ngx_pool_t *pool);
+/*
+ * For a purge whose cause cannot wait for the store: applies it here at once,
+ * and broadcasts it unless the store is read-only. A NULL "data" is everything.
+ */
+void ngx_rivet_purge_now(ngx_rivet_purge_t *purge, ngx_rivet_json_t *data,
+                         ngx_pool_t *pool);
 
 
 /*

@@ -62,10 +62,11 @@ static const char *
 ngx_rivet_state_restore(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
                         ngx_str_t *bytes)
 {
-    u_char            store[NGX_RIVET_DIGEST_LEN];
-    uint64_t          age;
-    const char       *fault;
-    ngx_rivet_state_t state;
+    u_char               store[NGX_RIVET_DIGEST_LEN];
+    uint64_t             age;
+    const char          *fault;
+    ngx_rivet_state_t    state;
+    ngx_rivet_history_t *history = purge->zone.block;
 
     fault = ngx_rivet_state_parse(pool, bytes, &state);
     if (fault) {
@@ -92,7 +93,8 @@ ngx_rivet_state_restore(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
         return "it is too old";
     }
 
-    ngx_rivet_state_fill(&state, purge->zone.block);
+    ngx_rivet_state_fill(&state, &history->hard);
+    history->soft.epoch = history->hard.epoch;
 
     return NULL;
 }
@@ -192,7 +194,8 @@ static ngx_int_t
 ngx_rivet_state_gather(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
                        ngx_str_t *bytes)
 {
-    ngx_rivet_state_t state;
+    ngx_rivet_state_t    state;
+    ngx_rivet_history_t *history = purge->zone.block;
 
     state.polled = ngx_rivet_state_now() - ngx_rivet_bus_poll_age(purge->bus);
     state.positions = ngx_rivet_bus_positions(purge->bus, pool);
@@ -205,7 +208,10 @@ ngx_rivet_state_gather(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
         return NGX_ERROR;
     }
 
-    return ngx_rivet_state_print(pool, &state, purge->zone.block, bytes);
+    /* the file has one table, so soft purges come back as hard ones */
+    ngx_rivet_table_merge(&history->hard, &history->soft);
+
+    return ngx_rivet_state_print(pool, &state, &history->hard, bytes);
 }
 
 

@@ -65,8 +65,8 @@ ngx_rivet_hash(uint64_t hash, const ngx_str_t *text, uint64_t fold)
 }
 
 
-static uint64_t
-ngx_rivet_hash_key(ngx_rivet_table_t *t, const ngx_rivet_cached_t *entry)
+uint64_t
+ngx_rivet_table_hash_key(ngx_rivet_table_t *t, const ngx_rivet_cached_t *entry)
 {
     uint64_t   hash = t->epoch;
     ngx_uint_t i;
@@ -83,6 +83,13 @@ uint64_t
 ngx_rivet_table_hash_tag(ngx_rivet_table_t *t, const ngx_str_t *tag)
 {
     return ngx_rivet_hash(t->epoch, tag, NGX_RIVET_FOLD_CASE);
+}
+
+
+uint64_t
+ngx_rivet_table_site(ngx_rivet_table_t *t, const ngx_str_t *host)
+{
+    return host->len ? ngx_rivet_hash(~t->epoch, host, 0) : 0;
 }
 
 
@@ -133,7 +140,7 @@ ngx_rivet_table_exceeds(ngx_rivet_table_t *t, ngx_rivet_part_e part, uint64_t n)
 }
 
 
-static void
+void
 ngx_rivet_raise(uint64_t *field, uint64_t n)
 {
     uint64_t old = ngx_rivet_table_read(field);
@@ -169,13 +176,6 @@ ngx_rivet_table_set(ngx_rivet_table_t *t, ngx_rivet_part_e part, uint64_t hash,
                     uint64_t n)
 {
     ngx_rivet_table_raise(t, part, ngx_rivet_table_index(part, hash), n);
-}
-
-
-uint64_t
-ngx_rivet_table_next(ngx_rivet_table_t *t)
-{
-    return __atomic_add_fetch(&t->number, 1, __ATOMIC_SEQ_CST);
 }
 
 
@@ -252,25 +252,40 @@ ngx_rivet_table_purge_actor(ngx_rivet_table_t *t, const ngx_str_t *actor,
  */
 void
 ngx_rivet_table_purge_tag(ngx_rivet_table_t *t, const ngx_str_t *tag,
-                          uint64_t n)
+                          uint64_t site, uint64_t n)
 {
-    uint64_t hash = ngx_rivet_table_hash_tag(t, tag);
+    uint64_t hash = ngx_rivet_table_hash_tag(t, tag) ^ site;
 
     ngx_rivet_table_set(t, NGX_RIVET_PART_TAGS, hash, n);
     ngx_rivet_table_set(t, NGX_RIVET_PART_TAGS, ngx_rivet_mix(hash, 1), n);
 }
 
 
-ngx_flag_t
-ngx_rivet_table_tag_is_newer(ngx_rivet_table_t *t, const ngx_str_t *tag,
-                             uint64_t n)
+static ngx_inline uint64_t
+ngx_rivet_table_find_pair(ngx_rivet_table_t *t, uint64_t hash, uint64_t n)
+{
+    uint64_t first, second;
+
+    first = ngx_rivet_table_max(t, NGX_RIVET_PART_TAGS, hash, n);
+    if (first == n) {
+        return n;
+    }
+
+    second =
+        ngx_rivet_table_max(t, NGX_RIVET_PART_TAGS, ngx_rivet_mix(hash, 1), n);
+
+    return ngx_min(first, second);
+}
+
+
+uint64_t
+ngx_rivet_table_find_tag(ngx_rivet_table_t *t, const ngx_str_t *tag,
+                         uint64_t site, uint64_t n)
 {
     uint64_t hash = ngx_rivet_table_hash_tag(t, tag);
 
-    return ngx_rivet_table_max(t, NGX_RIVET_PART_TAGS, hash, n) > n
-           && ngx_rivet_table_max(t, NGX_RIVET_PART_TAGS,
-                                  ngx_rivet_mix(hash, 1), n)
-                  > n;
+    return ngx_rivet_table_find_pair(t, hash ^ site,
+                                     ngx_rivet_table_find_pair(t, hash, n));
 }
 
 
@@ -278,8 +293,8 @@ void
 ngx_rivet_table_purge_key(ngx_rivet_table_t *t, const ngx_rivet_cached_t *entry,
                           uint64_t n)
 {
-    ngx_rivet_table_set(t, NGX_RIVET_PART_KEYS, ngx_rivet_hash_key(t, entry),
-                        n);
+    ngx_rivet_table_set(t, NGX_RIVET_PART_KEYS,
+                        ngx_rivet_table_hash_key(t, entry), n);
 }
 
 
@@ -387,8 +402,31 @@ ngx_rivet_table_find(ngx_rivet_table_t *t, const ngx_rivet_cached_t *entry)
 
     if (ngx_rivet_table_exceeds(t, NGX_RIVET_PART_KEYS, n)) {
         n = ngx_rivet_table_max(t, NGX_RIVET_PART_KEYS,
-                                ngx_rivet_hash_key(t, entry), n);
+                                ngx_rivet_table_hash_key(t, entry), n);
     }
 
     return n;
+}
+
+
+void
+ngx_rivet_table_merge(ngx_rivet_table_t *t, ngx_rivet_table_t *other)
+{
+    uint64_t         n;
+    ngx_uint_t       i;
+    ngx_rivet_part_e part;
+
+    ngx_rivet_raise(&t->all, other->all);
+    ngx_rivet_raise(&t->longest_prefix, other->longest_prefix);
+
+    for (part = 0; part < NGX_RIVET_PARTS; part++) {
+        for (i = 0; other->largest[part] && i < ngx_rivet_table_size(part); i++)
+        {
+            n = ngx_rivet_table_slot(other, part, i, 0);
+
+            if (n) {
+                ngx_rivet_table_raise(t, part, i, n);
+            }
+        }
+    }
 }

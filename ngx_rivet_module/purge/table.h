@@ -55,9 +55,9 @@ typedef struct {
 
 #define ngx_rivet_table_read(field) __atomic_load_n(field, __ATOMIC_ACQUIRE)
 
+/* Makes the field at least "n". */
+void ngx_rivet_raise(uint64_t *field, uint64_t n);
 
-/* The number for a purge, to be taken after its event has arrived. */
-uint64_t ngx_rivet_table_next(ngx_rivet_table_t *t);
 
 void ngx_rivet_table_purge_all(ngx_rivet_table_t *t, uint64_t n);
 void ngx_rivet_table_purge_url(ngx_rivet_table_t *t, const ngx_rivet_url_t *url,
@@ -67,23 +67,35 @@ void ngx_rivet_table_purge_prefix(ngx_rivet_table_t     *t,
 void ngx_rivet_table_purge_actor(ngx_rivet_table_t *t, const ngx_str_t *actor,
                                  uint64_t n);
 void ngx_rivet_table_purge_tag(ngx_rivet_table_t *t, const ngx_str_t *tag,
-                               uint64_t n);
-void ngx_rivet_table_purge_key(ngx_rivet_table_t       *t,
+                               uint64_t site, uint64_t n);
+void ngx_rivet_table_purge_key(ngx_rivet_table_t        *t,
                                const ngx_rivet_cached_t *entry, uint64_t n);
 
 /* The number of the latest purge that may have named it, or 0. */
-uint64_t ngx_rivet_table_find(ngx_rivet_table_t       *t,
+uint64_t ngx_rivet_table_find(ngx_rivet_table_t        *t,
                               const ngx_rivet_cached_t *entry);
 
-/* May a purge with a number above "n" have named it? */
-ngx_flag_t ngx_rivet_table_tag_is_newer(ngx_rivet_table_t *t,
-                                        const ngx_str_t *tag, uint64_t n);
+/* The same for a tag, on any host or on "site", but at least "n". */
+uint64_t ngx_rivet_table_find_tag(ngx_rivet_table_t *t, const ngx_str_t *tag,
+                                  uint64_t site, uint64_t n);
+
+#define ngx_rivet_table_has_tags_after(t, n)                                   \
+    (ngx_rivet_table_read(&(t)->largest[NGX_RIVET_PART_TAGS]) > (n))
+
+/* What keeps a tag to one host. An empty host, which is any, gives 0. */
+uint64_t ngx_rivet_table_site(ngx_rivet_table_t *t, const ngx_str_t *host);
+
+uint64_t ngx_rivet_table_hash_key(ngx_rivet_table_t        *t,
+                                  const ngx_rivet_cached_t *entry);
 
 /* Equal for tags that differ only in case. */
 uint64_t ngx_rivet_table_hash_tag(ngx_rivet_table_t *t, const ngx_str_t *tag);
 
 
 /* For the state file. */
+
+/* Adds the purges of a table with the same epoch. */
+void ngx_rivet_table_merge(ngx_rivet_table_t *t, ngx_rivet_table_t *other);
 
 ngx_uint_t ngx_rivet_table_size(ngx_rivet_part_e part);
 

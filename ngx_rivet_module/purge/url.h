@@ -1,4 +1,4 @@
-/* One spelling for the URLs, prefixes and tags that purges are matched by. */
+/* One spelling for the URLs and prefixes that purges are matched by. */
 
 #ifndef NGX_RIVET_URL_H
 #define NGX_RIVET_URL_H
@@ -24,12 +24,5 @@ ngx_int_t ngx_rivet_url_path(ngx_pool_t *pool, const ngx_str_t *target,
 /* "host" points into "authority" or into the pool. */
 ngx_int_t ngx_rivet_url_host(ngx_pool_t *pool, const ngx_str_t *authority,
                              ngx_str_t *host);
-
-/*
- * Takes the next tag off a list whose separator is a comma or a space; with
- * NUL the whole list is one tag. Returns 0 when none is left.
- */
-ngx_flag_t ngx_rivet_tag_next(ngx_str_t *list, u_char separator,
-                              ngx_str_t *tag);
 
 #endif

@@ -14,6 +14,7 @@ const page = (i, section = 'pages') => `/${section}/${String(i).padStart(7, '0')
 const startOrigin = (lab) => stockNginx(lab, {
   server: `
     location / { return 200 ok; }
+    location /many/ { add_header Cache-Tags "${range(20).map((i) => `node:${i}`).join(' ')} page$uri"; return 200 ok; }
     location /pages/ { add_header Cache-Tag "site,page$uri"; return 200 ok; }`,
 });
 
@@ -89,16 +90,19 @@ export async function cacheHit(lab) {
   await purge(gateways.rivet, { urls: ['/other'], prefixes: ['/old/', '/archive/2020/'], tags: ['other'] });
   const contenders = {};
   for (const [name, gateway] of Object.entries(gateways)) {
-    for (const [section, label] of [['plain', name], ['pages', `${name}, two tags`]]) {
+    for (const [section, label] of [['plain', name], ['pages', `${name}, two tags`], ['many', `${name}, 21 tags`]]) {
       const paths = await fill(lab, gateway, 1000, section);
       contenders[label] = () => cpuPerRequest(gateway, paths, { warm: 1000 });
     }
   }
+  // After the fill, so that each hit has its tags checked, against both kinds of purge.
+  for (const soft of [false, true]) await purge(gateways.rivet, { urls: ['/later'], tags: ['later'], soft });
   await origin.stop('SIGTERM'); // so that anything but a hit is an error
   const samples = await interleave(contenders);
   medians(samples, 'µs');
   ratio(samples, 'rivet', 'stock', { atMost: 1.05 });
   ratio(samples, 'rivet, two tags', 'stock, two tags', { atMost: 1.05 });
+  ratio(samples, 'rivet, 21 tags', 'stock, 21 tags', { atMost: 1.05 });
 }
 
 export async function survival(lab) {

@@ -88,7 +88,7 @@ test('tags come from every Cache-Tag and Surrogate-Key header, hidden or not', a
     '/t/repeated': { 'cache-tag': ['seven', 'Eight'] },
     '/hidden/tag': { 'cache-tag': 'nine' },
   };
-  const kept = { '/t/other': { 'cache-tag': 'two, words, fivefold' }, '/t/none': {} };
+  const kept = { '/t/other': { 'cache-tag': 'twofold, fivefold' }, '/t/none': {} };
   for (const [path, headers] of Object.entries({ ...gone, ...kept })) {
     site.page(path, headers);
     await site.expectRefill(path);
@@ -152,15 +152,57 @@ test('a HEAD request and the next on its connection are answered well after a ta
   assert.match(text, /^HTTP\/1.1 200 OK\r\n(.+\r\n)*x-cache: MISS\r\n\r\nHTTP\/1.1 200 OK/);
 });
 
-test('"all", and data that is not understood, purge everything', async () => {
+test('"all", and data in the bucket that is not understood, purge everything', async () => {
   await site.expectRefill('/all');
   for (const data of [{ all: true }, null, {}, { url: ['/x'] }, { urls: '/x' }, { prefixes: ['no-slash'] }, { tags: [1] }]) {
-    await site.purge(data);
+    await site.store(data);
     await site.expectRefill('/all');
   }
   assert.match(site.gateway.log, /purging everything .* "prefixes" is not an array of paths or whole URLs/);
-  await site.purge({ urls: [], tags: null, all: false, reason: 'nothing' });
+  await site.store({ urls: [], tags: null, all: false, reason: 'nothing' });
   await site.expect('HIT', '/all');
+});
+
+test('the API refuses a purge that it does not fully understand, and names the member', async () => {
+  await site.expectRefill('/strict');
+  const written = await lab.bucket.keys('batches/');
+  for (const [body, message] of [
+    ['{"tag": "x"}', /"tag" is not known/],
+    ['{"tags": ["x"], "url": ["/a"]}', /"url" is not known/],
+    ['{"purge_everything": true}', /"purge_everything" is not known/],
+    ['{"all": true, "files": []}', /"files" is not known/],
+    ['{"tags": {"0": "a", "2": "b"}}', /"tags" must be an array/],
+    ['{"tags": [42]}', /"tags" must be an array of strings/],
+    ['{"tags": "a"}', /"tags" must be an array/],
+    ['{"tags": [" "]}', /"tags" .* not empty/],
+    ['{"tags": ["post-*"]}', /"tags" .* no wildcards/],
+    ['{"tags": ["a"], "tags": ["b"]}', /"tags" is given twice/],
+    ['{"urls": ["/blog/*"]}', /"urls" .* no wildcards/],
+    ['{"prefixes": ["example.com/blog"]}', /"prefixes" must be/],
+    ['{"actors": ["a/b"]}', /"actors" must be/],
+    ['{"all": 1}', /"all" must be true or false/],
+    ['{"urls": ["/a"], "soft": "true"}', /"soft" must be true or false/],
+    ['{"tagged": ["a"]}', /"tagged" needs/],
+    ['{"prefixes": ["/blog/"], "tagged": ["a"]}', /"tagged" needs/],
+    ['{"soft": true}', /names nothing/], ['{"all": false}', /names nothing/], ['{}', /names nothing/],
+    ['[]', /must be an object/], ['null', /must be an object/],
+  ]) {
+    const res = await site.gateway.post('/_rivet/publish/cache.purge', body);
+    assert.equal(res.status, 400, body);
+    assert.match(res.json.message, message);
+  }
+  assert.deepEqual(await lab.bucket.keys('batches/'), written);
+  await site.purge({ urls: ['/other?q=*'], tags: null, prefixes: [], all: false, soft: false });
+  await site.expect('HIT', '/strict');
+});
+
+test('tags that a client has joined into one string are each purged', async () => {
+  for (const tag of ['j1', 'j2', 'j3']) {
+    site.page(`/joined/${tag}`, { xkey: tag });
+    await site.expectRefill(`/joined/${tag}`);
+  }
+  await site.purge({ tags: ['j1,j2 j3'] });
+  for (const tag of ['j1', 'j2', 'j3']) await site.expectRefill(`/joined/${tag}`);
 });
 
 const indirect = [

@@ -4,7 +4,8 @@ import assert from 'node:assert/strict';
 import http from 'node:http';
 import { test } from 'node:test';
 import { CachedSite, cacheStatus, expired } from './site.mjs';
-import { createLab, mutant, random, range, sleep, withCrash } from '../lib/index.mjs';
+import { untilReady } from '../lib/api.mjs';
+import { createLab, mutant, random, range, sleep, until, withCrash } from '../lib/index.mjs';
 
 const seed = Number(process.env.RIVET_SEED ?? 4);
 const [pages, groups, writers, readers] = [12, 3, 4, 8];
@@ -26,18 +27,20 @@ const options = {
     location /gateway/    { rivet_route on; rivet_tokens off; proxy_pass http://actors; }`,
 };
 
-/** Serves each page's version, late at times, and with an ETag that never changes. */
-function servePages(site, r) {
+/** Serves each page's version, late at times, and with an ETag that never changes unless purges can be soft. */
+function servePages(site, r, soft) {
   return range(pages).map((n) => {
     const group = n % groups;
     const location = ['/plain', '/background', '/lock', `/gateway/g${group}`][n % 4];
-    const page = { group, prefix: `${location}/g${group}/`, url: `${location}/g${group}/${n}`, version: 0, floor: 0 };
-    site.page(page.url.replace(/^\/gateway\/\w+/, ''), { 'cache-tag': `p${n}, g${group}`, vary: 'x-variant', etag: '"same"' }, async (seen, res) => {
+    const page = { group, prefix: `${location}/g${group}/`, url: `${location}/g${group}/${n}`, version: 0, floor: 0, softFloor: 0 };
+    site.page(page.url.replace(/^\/gateway\/\w+/, ''), { 'cache-tag': `p${n}, g${group}`, vary: 'x-variant' }, async (seen, res) => {
       const body = String(page.version);
+      const etag = `"${soft ? body : 'same'}"`;
+      res.setHeader('etag', etag);
       if (r.chance(0.3)) res.setHeaders(new Map(Object.entries(expired)));
       if (r.chance(0.5)) await sleep(r.int(40));
       if (r.chance(0.1)) res.writeHead(503).end();
-      else if (seen.headers['if-none-match'] && r.chance(0.7)) res.writeHead(304).end();
+      else if (seen.headers['if-none-match'] === etag && r.chance(0.7)) res.writeHead(304).end();
       else res.end(body);
     });
     return Object.assign(page, { tag: `p${n}` });
@@ -57,11 +60,22 @@ function pickPurge(all, r) {
   ]);
 }
 
-async function race(t, { purges, module, kill }) {
+/** Puts a shield between the site's gateways and its origin. It hears of purges 150 ms after they do. */
+async function addShield(site) {
+  const proxy = await site.lab.proxy();
+  proxy.rule({}, { delay: 50 });
+  const shield = await site.lab.gateway({ ...site.options, via: proxy });
+  await untilReady(shield);
+  const server = site.options.server.replaceAll(site.origin.address, `127.0.0.1:${shield.port}`);
+  await Promise.all(site.gateways.map((gateway) => gateway.reload({ server })));
+}
+
+async function race(t, { purges, module, kill, soft, tiers }) {
   const lab = await createLab(t);
   await Promise.all(range(groups).map((n) => lab.actor(`g${n}`, 'w1')));
   const site = await CachedSite.start(lab, { ...options, ...module && { module } });
-  const all = servePages(site, random(seed));
+  if (tiers) await addShield(site);
+  const all = servePages(site, random(seed), soft);
   const result = { stale: [], reads: 0, hits: 0, purges: 0 };
   let over = false;
   lab.defer(() => { over = true; });
@@ -70,10 +84,13 @@ async function race(t, { purges, module, kill }) {
 
   const write = async (r) => {
     while (going()) {
+      // Behind a shield, a read just after a purge is slow, and purges would leave no time for hits.
+      if (tiers) await until(() => result.reads >= 10 * result.purges || !going());
       const [event, purged] = pickPurge(all, r);
       const versions = purged.map((page) => ++page.version);
-      await site.purge(event);
-      purged.forEach((page, i) => { page.floor = Math.max(page.floor, versions[i]); });
+      const floor = soft && r.chance(0.7) ? 'softFloor' : 'floor';
+      await site.purge({ ...event, soft: floor === 'softFloor' });
+      purged.forEach((page, i) => { page[floor] = Math.max(page[floor], versions[i]); });
       if (++result.purges % 20 === 0 && kill && going()) await kill(site);
     }
   };
@@ -82,17 +99,19 @@ async function race(t, { purges, module, kill }) {
     const agent = new http.Agent({ keepAlive: true });
     while (going()) {
       const page = r.pick(all);
-      const { floor } = page;
+      const { floor: hardFloor, softFloor } = page;
       const res = await lenient(r.pick(site.gateways).get(page.url, { headers: { 'x-variant': r.int(2) }, agent: r.chance(0.8) && agent }));
       if (res?.status !== 200) continue;
       result.reads++;
       if (cacheStatus(res) === 'HIT') result.hits++;
+      // What was purged softly may be served, but only if it says so, and never as a hit.
+      const floor = res.headers['x-rivet-stale'] && cacheStatus(res) !== 'HIT' ? hardFloor : Math.max(hardFloor, softFloor);
       if (Number(res.text) < floor) result.stale.push(`${page.url}: ${cacheStatus(res)} of ${res.text} after ${floor}`);
     }
     agent.destroy();
   };
 
-  await Promise.all([...range(writers).map((n) => write(random(seed + 100 + n))), ...range(readers).map((n) => read(random(seed + 200 + n)))]);
+  await Promise.all([...range(writers).map((n) => write(random(seed + 100 + n))), ...range(tiers ? 3 * readers : readers).map((n) => read(random(seed + 200 + n)))]);
   t.diagnostic(`seed ${seed}: ${result.reads} reads, ${result.hits} hits, ${result.purges} purges, ${result.stale.length} stale`);
   return result;
 }
@@ -112,12 +131,28 @@ test('nor do they while processes are killed', async (t) => {
 });
 
 test('the race finds stale responses once the check on tags is taken out', async (t) => {
-  const module = await mutant('http/cache/cache.c', 'ngx_rivet_table_tag_is_newer(ctx->table, &tag, ctx->filled)', '0');
+  const module = await mutant('http/cache/tags.c', 'n = ngx_rivet_table_find_tag(t, &tag, site, n);', '');
   assert.notDeepEqual((await race(t, { purges: 300, module })).stale, []);
 });
 
+for (const [what, how, broken] of [
+  ['soft purges', { soft: true }, ['http/cache/cache.c', 'ngx_http_rivet_cache_find_soft(r, ctx) > ctx->filled', '(ctx->filled = ngx_http_rivet_cache_find_soft(r, ctx), 0)']],
+  ['a shield that lags', { tiers: true }, ['http/cache/tiers.c', 'if (h == NULL) {', 'if (1) {']],
+  ['soft purges and such a shield', { soft: true, tiers: true }, ['http/cache/cache.c', 'r->upstream->cacheable = 0;', '']],
+]) {
+  test(`readers get nothing stale with ${what}`, async (t) => {
+    const { stale, hits } = await race(t, { ...how, purges: 100 });
+    assert.deepEqual(stale, []);
+    assert.ok(hits > 0);
+  });
+
+  test(`the race with ${what} finds stale responses in a broken variant`, async (t) => {
+    assert.notDeepEqual((await race(t, { ...how, purges: 3000, module: await mutant(...broken) })).stale, []);
+  });
+}
+
 test('a purge whose process dies half way through is completed by another', async (t) => {
-  const module = await withCrash('purge/purge.c');
+  const module = await withCrash('purge/history.c');
   const lab = await createLab(t);
   await lab.actor('g0', 'w1');
   const site = await CachedSite.start(lab, { ...options, gateways: 1, module, allow: [/exited on signal 9/] });

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { CachedSite } from './site.mjs';
-import { createLab } from '../lib/index.mjs';
+import { createLab, until } from '../lib/index.mjs';
 
 const bearer = (token) => ({ headers: { authorization: `Bearer ${token}` } });
 
@@ -117,6 +117,24 @@ test('a read-only gateway obeys purges and sends none', async () => {
   await site.expectRefill('/readonly');
 });
 
+test('in a server that takes purge requests anywhere, caches obey them unless they say otherwise', async (t) => {
+  const own = await CachedSite.start(await createLab(t), {
+    http: 'proxy_cache pages;',
+    server: (origin) => `
+      location /before/ { proxy_pass ${origin}; }
+      location /off/    { proxy_pass ${origin}; rivet_purge off; }
+      location /store/  { proxy_pass ${origin}; proxy_cache off; proxy_store on; }
+      location /purge/  { rivet_purge_requests url=/* allow=127.0.0.1; }
+      location /after/  { proxy_pass ${origin}; }`,
+  });
+  for (const path of ['/before/', '/off/', '/after/']) await own.expectRefill(path);
+  await own.send('GET', '/purge/');
+  for (const path of ['/before/', '/after/']) await own.expectRefill(path);
+  await own.expect('HIT', '/off/');
+  await own.gateway.get('/store/a');
+  await until(() => own.gateway.read('html/store/a'));
+});
+
 test('a wrong directive fails nginx -t and says what is expected', async () => {
   const location = (text) => ({ server: `location / { ${text} }` });
   for (const [options, message] of [
@@ -124,9 +142,12 @@ test('a wrong directive fails nginx -t and says what is expected', async () => {
     [location('rivet_purge_requests url=$uri;'), /needs "allow=" or "tokens="/],
     [location('rivet_purge_requests allow=everyone;'), /expected an address or a CIDR block/],
     [location('rivet_purge_requests url= allow=::1;'), /expected a path or a URL/],
-    [location('rivet_purge_requests from=::1;'), /expected one of: url= allow= tokens=/],
+    [location('rivet_purge_requests from=::1;'), /expected one of: url= host= allow= tokens=/],
     [location('rivet_purge_requests tokens=missing;'), /missing/],
     [location('rivet_purge_requests allow=::1; rivet_purge_requests allow=::1;'), /is duplicate/],
+    [location('rivet_purge_requests host=https://a.test allow=::1;'), /needs one host name/],
+    [{ server: 'rivet_purge_requests url=$uri allow=::1;' }, /must be in a location/],
+    [location('rivet_tag_headers A, B;'), /takes the names of headers/],
     [location('rivet_purge maybe;'), /must be "on" or "off"/],
     [{ http: 'rivet_state dir/;' }, /needs the name of a file/],
     [{ store: false, ...location('rivet_purge on;') }, /"rivet_purge".*"rivet_store"/],

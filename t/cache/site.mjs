@@ -11,6 +11,7 @@ export const cacheStatus = (res) => res.headers['x-cache'];
 export class CachedSite {
   #pages = new Map();
   #serial = 0;
+  #stored = 0;
 
   /** `server` is a function of the origin's URL; the origin is also worker w1. `apiPort` names a gateway's port. */
   static async start(lab, { gateways = 2, server, http = '', timing = '', apiPort = 'port', ...options }) {
@@ -21,6 +22,7 @@ export class CachedSite {
         rivet_broadcast  poll=20ms batch=10ms ${timing};
         proxy_cache_path cache keys_zone=pages:4m;
         proxy_cache_valid 200 206 1h;
+        proxy_hide_header x-cache;
         add_header x-cache $upstream_cache_status always;
         ${http}`,
       server: `
@@ -87,6 +89,20 @@ export class CachedSite {
     const res = await this.#call(this.gateway, 'publish/cache.purge', { method: 'POST', body: JSON.stringify(data) });
     assert.equal(res.status, 200, res.text);
     await this.applied(res.json);
+  }
+
+  /** Writes a purge to the bucket, as the API might not. */
+  async store(data) {
+    await this.lab.publish('cache.purge', data);
+    await this.applied({ log: 'by-hand', batch: ++this.#stored });
+  }
+
+  /** Sends a purge request, and resolves with its event's data once every gateway has applied it. */
+  async send(method, target, headers) {
+    const res = await request(this.gateway[this.apiPort], target, { method, headers });
+    assert.equal(res.status, 200, res.text);
+    await this.applied(res.json);
+    return (await this.lab.bucket.json(`batches/${res.json.log}/${res.json.batch}`))[0].data;
   }
 
   /** Asks each gateway, and asserts where the responses came from. */

@@ -33,19 +33,12 @@ check_path(ngx_pool_t *pool, ngx_str_t *target)
 void
 fuzz(ngx_pool_t *pool, ngx_str_t *input)
 {
-    ngx_str_t authority, rest, host, tag;
+    ngx_str_t authority, rest, host;
 
     check_path(pool, input);
 
     if (ngx_rivet_purge_split_url(input, &authority, &rest) == NGX_OK) {
         REQUIRE(ngx_rivet_url_host(pool, &authority, &host) == NGX_OK);
         REQUIRE(host.len <= authority.len);
-    }
-
-    rest = *input;
-
-    while (ngx_rivet_tag_next(&rest, input->len % 2 ? ',' : ' ', &tag)) {
-        REQUIRE(tag.len > 0 && tag.data[0] > ' '
-                && tag.data[tag.len - 1] > ' ');
     }
 }

@@ -6,16 +6,20 @@
 #define SAMPLE 20000
 
 
+/* A history begins with its hard table. */
+#define history_of(t) ((ngx_rivet_history_t *) (t))
+
+
 static ngx_rivet_table_t *
 new_table(ngx_pool_t *pool)
 {
-    ngx_rivet_table_t *t = ngx_pcalloc(pool, sizeof(ngx_rivet_table_t));
+    ngx_rivet_history_t *h = ngx_pcalloc(pool, sizeof(ngx_rivet_history_t));
 
-    CHECK(t != NULL);
-    t->epoch =
-        (uint64_t) unit_random(UINT32_MAX) << 32 | unit_random(UINT32_MAX);
+    CHECK(h != NULL);
+    ngx_rivet_history_init(h, (uint64_t) unit_random(UINT32_MAX) << 32
+                                  | unit_random(UINT32_MAX));
 
-    return t;
+    return &h->hard;
 }
 
 
@@ -40,7 +44,7 @@ purge(ngx_rivet_table_t *t, ngx_pool_t *pool, const char *text)
 {
     ngx_rivet_purge_event_t event = read_event(pool, text);
 
-    ngx_rivet_purge_apply(t, &event, pool);
+    ngx_rivet_history_add(history_of(t), &event, pool);
 }
 
 
@@ -118,7 +122,7 @@ TEST(prefixes_match_as_a_plain_list_of_them_does)
         random_path(prefixes[n], 40);
         host[n] = unit_random(3);
         url = (ngx_rivet_url_t){ *STR(hosts[host[n]]), *STR(prefixes[n]) };
-        ngx_rivet_table_purge_prefix(t, &url, ngx_rivet_table_next(t));
+        ngx_rivet_table_purge_prefix(t, &url, ++t->number);
 
         for (i = 0; i < 200; i++) {
             random_path(path, 48);
@@ -145,7 +149,7 @@ purge_unrelated_urls(ngx_rivet_table_t *t, ngx_uint_t count)
     while (count--) {
         (void) snprintf(path, sizeof(path), "/posts/%lu", (u_long) t->number);
         url = (ngx_rivet_url_t){ *STR(count % 2 ? "host" : ""), *STR(path) };
-        ngx_rivet_table_purge_url(t, &url, ngx_rivet_table_next(t));
+        ngx_rivet_table_purge_url(t, &url, ++t->number);
     }
 }
 
@@ -190,7 +194,7 @@ TEST(a_purge_that_runs_out_of_memory_purges_everything)
     ngx_rivet_purge_event_t event = read_event(pool, "{\"urls\":[\"/%61\"]}");
 
     fail_allocation(1);
-    ngx_rivet_purge_apply(t, &event, pool);
+    ngx_rivet_history_add(history_of(t), &event, pool);
 
     CHECK(allocation_failed());
     CHECK_INT(find(t, "", "/other"), 1);
@@ -226,9 +230,8 @@ TEST(a_saved_table_answers_as_it_did_and_any_damage_is_found)
     CHECK_INT(find(copy, "h", "/old"), 2);
     CHECK_INT(find(copy, "h", "/a"), 3);
     CHECK_INT(find(copy, "h", "/long/prefixed"), 4);
-    CHECK(ngx_rivet_table_tag_is_newer(copy, STR("T"), 2));
-    CHECK(!ngx_rivet_table_tag_is_newer(copy, STR("T"), 3));
-    CHECK_INT(ngx_rivet_table_next(copy), 5);
+    CHECK_INT(ngx_rivet_table_find_tag(copy, STR("T"), 0, 0), 3);
+    CHECK_INT(ngx_rivet_history_next(history_of(copy)), 5);
 
     for (i = 0; i < bytes.len; i++) {
         cut = (ngx_str_t){ i, bytes.data };

@@ -71,26 +71,3 @@ TEST(a_host_loses_its_case_port_and_user)
         CHECK_STR(host, cases[i][1]);
     }
 }
-
-
-static void
-check_tags(const char *text, u_char separator, const char **expected)
-{
-    ngx_str_t list = *STR(text), tag;
-
-    for (/* void */; *expected; expected++) {
-        CHECK(ngx_rivet_tag_next(&list, separator, &tag));
-        CHECK_STR(tag, *expected);
-    }
-
-    CHECK(!ngx_rivet_tag_next(&list, separator, &tag));
-}
-
-
-TEST(tags_are_split_and_trimmed)
-{
-    check_tags(" a b ,, c\t,", ',', (const char *[]){ "a b", "c", NULL });
-    check_tags("a,b\tc,  d", ' ', (const char *[]){ "a,b", "c", "d", NULL });
-    check_tags(" a, b\r\n", '\0', (const char *[]){ "a, b", NULL });
-    check_tags(" , ", ',', (const char *[]){ NULL });
-}

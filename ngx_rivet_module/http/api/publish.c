@@ -1,6 +1,7 @@
 /* POST publish/SUBJECT */
 
 #include "http/api/api.h"
+#include "broadcast/purge_event.h"
 
 
 static void
@@ -43,6 +44,38 @@ ngx_http_rivet_api_on_published(ngx_rivet_publication_t *p)
 }
 
 
+/* Returns NGX_DECLINED to let the event go on, or else has answered. */
+static ngx_int_t
+ngx_http_rivet_api_check_purge(ngx_http_rivet_call_t *call,
+                               ngx_rivet_json_t      *data)
+{
+    ngx_str_t           member;
+    const char         *fault;
+    ngx_http_request_t *r = call->request;
+
+    if (!ngx_rivet_text_is(&call->name, NGX_RIVET_PURGE_SUBJECT)) {
+        return NGX_DECLINED;
+    }
+
+    fault = ngx_rivet_purge_event_check(data, &member);
+    if (fault == NULL) {
+        return NGX_DECLINED;
+    }
+
+    /* a member's name may have line breaks, so it is not logged */
+
+    ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "purge is refused: %s%s",
+                  member.data ? "a member " : "", fault);
+
+    return member.data
+               ? ngx_http_rivet_send_error(r, NGX_HTTP_BAD_REQUEST,
+                                           "api.invalid_request", "\"%V\" %s",
+                                           &member, fault)
+               : ngx_http_rivet_send_error(r, NGX_HTTP_BAD_REQUEST,
+                                           "api.invalid_request", "%s", fault);
+}
+
+
 static ngx_int_t
 ngx_http_rivet_api_publish_body(ngx_http_rivet_call_t *call, ngx_pool_t *pool)
 {
@@ -53,6 +86,11 @@ ngx_http_rivet_api_publish_body(ngx_http_rivet_call_t *call, ngx_pool_t *pool)
 
     data = ngx_http_rivet_api_json(call, pool, &rc);
     if (data == NULL) {
+        return rc;
+    }
+
+    rc = ngx_http_rivet_api_check_purge(call, data);
+    if (rc != NGX_DECLINED) {
         return rc;
     }
 

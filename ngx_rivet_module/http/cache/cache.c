@@ -2,25 +2,32 @@
  * A purge by URL, prefix or actor changes the cache key. Tags are known only
  * from a response, so they are checked when a cached one is about to be used,
  * against the number of the latest purge before it was asked for.
+ * So are soft purges, which then mark its file as expired.
  */
 
 #include "http/cache/cache.h"
 #include "http/cache/key.h"
+#include "http/cache/tags.h"
+#include "http/cache/tiers.h"
 #include "http/hooks/cache.h"
 #include "http/hooks/upstream.h"
-#include "http/cache/module.h"
+#include "purge/note.h"
 
 
 /* Then the request goes past the cache, however fast purges come. */
 #define NGX_HTTP_RIVET_RESTARTS 3
 
+#define NGX_HTTP_RIVET_SAFE_METHODS                                            \
+    (NGX_HTTP_GET | NGX_HTTP_HEAD | NGX_HTTP_OPTIONS | NGX_HTTP_TRACE)
+
 
 typedef struct {
     ngx_http_upstream_t  *upstream;
     ngx_http_rivet_ctx_t *actor;
-    ngx_rivet_table_t    *table;
+    ngx_http_cache_t     *cache;
+    ngx_rivet_history_t  *history;
+    ngx_rivet_table_t    *table; /* its hard one */
     ngx_rivet_bus_t      *bus;
-
 
     ngx_rivet_cached_t entry;
     u_char             suffix[NGX_HTTP_RIVET_SUFFIX_LEN];
@@ -28,14 +35,19 @@ typedef struct {
     /* Purge numbers. */
     uint64_t keyed;  /* the one in the key */
     uint64_t latest; /* the table's, when the key was made */
+    uint64_t sent;   /* the table's, when the upstream was asked */
     uint64_t filled; /* the table's when the response was asked for, or less */
 
     uint64_t   new_tags; /* a hash of those that came with a 304 */
     ngx_uint_t restarts;
 
     unsigned has_key : 1;
-    unsigned asked : 1;  /* the upstream was */
-    unsigned purged : 1; /* the response that is about to be sent is */
+    unsigned asked : 1; /* the upstream was */
+    unsigned lent : 1;  /* the request has a header of ours */
+
+    /* The response that is about to be sent is purged, hard or softly. */
+    unsigned purged : 1;
+    unsigned stale : 1;
 } ngx_http_rivet_cache_ctx_t;
 
 
@@ -46,79 +58,55 @@ static ngx_http_output_header_filter_pt ngx_http_next_header_filter;
     ((ngx_http_rivet_cache_ctx_t *) ngx_http_get_module_ctx(                   \
         r, ngx_http_rivet_purge_module))
 
-#define ngx_http_rivet_tags_of(r)                                              \
-    ((ngx_http_rivet_tags_t){ .headers = ngx_http_rivet_headers(               \
-                                  &(r)->upstream->headers_in.headers) })
+
+#define ngx_http_rivet_cache_tag_is_purged(r, ctx)                             \
+    (ngx_http_rivet_tags_find(r, (ctx)->table, (ctx)->filled) > (ctx)->filled)
+
+
+/* The latest soft purge of the response, but at least "filled". */
+static uint64_t
+ngx_http_rivet_cache_find_soft(ngx_http_request_t         *r,
+                               ngx_http_rivet_cache_ctx_t *ctx)
+{
+    uint64_t           n;
+    ngx_rivet_table_t *soft = &ctx->history->soft;
+
+    if (ngx_rivet_table_read(&soft->number) <= ctx->filled) {
+        return ctx->filled;
+    }
+
+    n = ngx_rivet_table_find(soft, &ctx->entry);
+
+    return ngx_http_rivet_tags_find(r, soft, ngx_max(n, ctx->filled));
+}
 
 
 /*
- * A cache file has 16 bits to spare. They hold how far the table was past the
- * key's number, rounded down: too small a value costs only a miss.
+ * Where the note is too coarse to tell, the file's date does. A response that
+ * was asked for before a purge and is dated after it has a note of 0.
  */
-
-static ngx_uint_t
-ngx_http_rivet_cache_pack(uint64_t distance)
-{
-    ngx_uint_t shift = 0;
-
-    while (distance >> shift > 0x3ff) {
-        shift++;
-    }
-
-    return shift << 10 | (ngx_uint_t) (distance >> shift);
-}
-
-
-static uint64_t
-ngx_http_rivet_cache_unpack(ngx_uint_t note)
-{
-    return (uint64_t) (note & 0x3ff) << (note >> 10);
-}
-
-
-/* A sum, so that order makes no difference; 0 if there are no tags. */
-static uint64_t
-ngx_http_rivet_cache_hash_tags(ngx_http_request_t         *r,
-                               ngx_http_rivet_cache_ctx_t *ctx)
-{
-    uint64_t              sum = 0;
-    ngx_str_t             tag;
-    ngx_http_rivet_tags_t tags = ngx_http_rivet_tags_of(r);
-
-    while (ngx_http_rivet_tags_next(&tags, &tag)) {
-        sum += ngx_rivet_table_hash_tag(ctx->table, &tag);
-    }
-
-    return sum;
-}
-
-
 static ngx_flag_t
-ngx_http_rivet_cache_any_tag_is_newer(ngx_http_rivet_cache_ctx_t *ctx)
+ngx_http_rivet_cache_is_stale(ngx_http_request_t         *r,
+                              ngx_http_rivet_cache_ctx_t *ctx)
 {
-    return ngx_rivet_table_read(&ctx->table->largest[NGX_RIVET_PART_TAGS])
-           > ctx->filled;
-}
+    int64_t        age;
+    uint64_t       n = ngx_http_rivet_cache_find_soft(r, ctx);
+    struct timeval now;
 
-
-static ngx_flag_t
-ngx_http_rivet_cache_tag_is_purged(ngx_http_request_t         *r,
-                                   ngx_http_rivet_cache_ctx_t *ctx)
-{
-    ngx_str_t             tag;
-    ngx_http_rivet_tags_t tags = ngx_http_rivet_tags_of(r);
-
-    if (!ngx_http_rivet_cache_any_tag_is_newer(ctx)) {
+    if (n == ctx->filled) {
         return 0;
     }
 
-    while (ngx_http_rivet_tags_next(&tags, &tag)) {
-        if (ngx_rivet_table_tag_is_newer(ctx->table, &tag, ctx->filled)) {
-            return 1;
-        }
+    if (ngx_rivet_note_pack(n - ctx->keyed) != ngx_http_rivet_cache_note(r)) {
+        return 1;
     }
 
-    return 0;
+    age = (int64_t) ngx_rivet_history_age(ctx->history, n);
+
+    ngx_gettimeofday(&now);
+
+    return age <= (int64_t) (now.tv_sec - ngx_http_rivet_cache_date(r)) * 1000
+                      + now.tv_usec / 1000 + 2;
 }
 
 
@@ -139,7 +127,8 @@ ngx_http_rivet_cache_is_unusable(ngx_http_request_t         *r,
 
     return ngx_rivet_bus_is_blind(ctx->bus) || r->request_body_no_buffering
            || ctx->restarts >= NGX_HTTP_RIVET_RESTARTS
-           || (ctx->actor && ctx->actor->websocket);
+           || (ctx->actor && ctx->actor->websocket)
+           || ngx_http_rivet_tier_is_behind(r);
 }
 
 
@@ -161,7 +150,8 @@ ngx_http_rivet_cache_key_created(ngx_http_request_t *r, void *data)
     }
 
     ctx->latest = ngx_rivet_table_read(&ctx->table->number);
-    ctx->keyed = ngx_rivet_table_find(ctx->table, &ctx->entry);
+    ctx->keyed = ngx_rivet_history_key(ctx->history, &ctx->entry);
+    ctx->cache = r->cache;
     ctx->has_key = 1;
 
     return ngx_http_rivet_cache_seal(
@@ -174,16 +164,16 @@ ngx_http_rivet_cache_read_note(ngx_http_request_t         *r,
                                ngx_http_rivet_cache_ctx_t *ctx)
 {
     ctx->filled =
-        ctx->keyed + ngx_http_rivet_cache_unpack(ngx_http_rivet_cache_note(r));
+        ctx->keyed + ngx_rivet_note_unpack(ngx_http_rivet_cache_note(r));
 }
 
 
 static ngx_int_t
 ngx_http_rivet_cache_test_expired(ngx_http_request_t *r)
 {
-    return ngx_http_rivet_cache_tag_is_purged(r, ngx_http_rivet_cache_ctx(r))
-               ? NGX_DECLINED
-               : NGX_OK;
+    ngx_http_rivet_cache_ctx_t *ctx = ngx_http_rivet_cache_ctx(r);
+
+    return ngx_http_rivet_cache_tag_is_purged(r, ctx) ? NGX_DECLINED : NGX_OK;
 }
 
 
@@ -200,7 +190,7 @@ ngx_http_rivet_cache_check_expired(ngx_http_request_t         *r,
         || ngx_rivet_bus_is_blind(ctx->bus)) {
         rc = NGX_DECLINED;
 
-    } else if (ngx_http_rivet_cache_any_tag_is_newer(ctx)) {
+    } else if (ngx_rivet_table_has_tags_after(ctx->table, ctx->filled)) {
         rc = ngx_http_rivet_peek(r, ngx_http_rivet_cache_test_expired);
     }
 
@@ -212,10 +202,57 @@ ngx_http_rivet_cache_check_expired(ngx_http_request_t         *r,
 }
 
 
+static void
+ngx_http_rivet_cache_end(void *data)
+{
+    ngx_http_rivet_cache_ctx_t *ctx = data;
+
+    if (ngx_http_rivet_keeps_error(ctx->cache)) {
+        ngx_rivet_history_note_error(ctx->history, &ctx->entry, ctx->keyed);
+    }
+}
+
+
+/* The upstream may be another gateway. Which tags it will send is not known. */
+static ngx_int_t
+ngx_http_rivet_cache_tell_upstream(ngx_http_request_t         *r,
+                                   ngx_http_rivet_cache_ctx_t *ctx)
+{
+    uint64_t  keyed, unkeyed;
+    ngx_str_t age;
+
+    if (ctx->actor || !ngx_rivet_text_is(&r->upstream->conf->module, "proxy")) {
+        return NGX_OK;
+    }
+
+    keyed = ngx_rivet_history_age(ctx->history, ctx->keyed);
+    unkeyed = ngx_rivet_history_unkeyed_age(ctx->history);
+
+    age = ngx_rivet_text_format(
+        r->pool, "%uL",
+        ngx_http_rivet_tier_is_behind(r) ? 0 : ngx_min(keyed, unkeyed));
+
+    if (age.data == NULL
+        || ngx_http_rivet_lend_header(r, NGX_HTTP_RIVET_PURGED, &age) != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
+    ctx->lent = 1;
+
+    return NGX_OK;
+}
+
+
 static ngx_int_t
 ngx_http_rivet_cache_before_request(ngx_http_request_t *r, void *data)
 {
+    ngx_pool_cleanup_t         *cln;
     ngx_http_rivet_cache_ctx_t *ctx = data;
+
+    if (!ctx->has_key) {
+        return NGX_OK;
+    }
 
     if (r->upstream->cache_status == NGX_HTTP_CACHE_EXPIRED
         && ngx_http_rivet_cache_check_expired(r, ctx) != NGX_OK)
@@ -223,8 +260,31 @@ ngx_http_rivet_cache_before_request(ngx_http_request_t *r, void *data)
         return NGX_ERROR;
     }
 
-    ctx->filled = ngx_rivet_table_read(&ctx->table->number);
+    cln = ngx_pool_cleanup_add(r->pool, 0);
+    if (cln == NULL) {
+        return NGX_ERROR;
+    }
+
+    cln->handler = ngx_http_rivet_cache_end;
+    cln->data = ctx;
+
+    ctx->sent = ngx_rivet_table_read(&ctx->table->number);
+    ctx->filled = ctx->sent;
     ctx->asked = 1;
+
+    return ngx_http_rivet_cache_tell_upstream(r, ctx);
+}
+
+
+static ngx_int_t
+ngx_http_rivet_cache_request_created(ngx_http_request_t *r, void *data)
+{
+    ngx_http_rivet_cache_ctx_t *ctx = data;
+
+    if (ctx->lent) {
+        ctx->lent = 0;
+        ngx_http_rivet_take_header_back(r);
+    }
 
     return NGX_OK;
 }
@@ -234,25 +294,52 @@ static void
 ngx_http_rivet_cache_check_fresh(ngx_http_request_t         *r,
                                  ngx_http_rivet_cache_ctx_t *ctx)
 {
-    if (r->upstream->headers_in.status_n == NGX_HTTP_NOT_MODIFIED) {
-        ctx->new_tags = ngx_http_rivet_cache_hash_tags(r, ctx);
+    ngx_http_upstream_t *u = r->upstream;
+
+    if (u->headers_in.status_n == NGX_HTTP_NOT_MODIFIED) {
+        ctx->new_tags = ngx_http_rivet_tags_hash(r, ctx->table);
     }
+
+    ctx->stale =
+        ngx_http_rivet_header_in(&u->headers_in.headers, NGX_HTTP_RIVET_STALE)
+        != NULL;
 
     /* of such an error nginx keeps the status alone, and no tags */
 
     if (ngx_http_rivet_caches_status_only(r)
-        && ngx_http_rivet_cache_hash_tags(r, ctx))
+        && ngx_http_rivet_tags_hash(r, ctx->table))
     {
-        r->upstream->cacheable = 0;
+        u->cacheable = 0;
     }
 }
 
 
+/*
+ * The upstream has vouched for it, as it does for a fill that a purge
+ * overtakes. But nginx keeps the old note, and the old tags, which new purges
+ * would miss.
+ */
 static void
-ngx_http_rivet_cache_drop(ngx_http_rivet_cache_ctx_t *ctx)
+ngx_http_rivet_cache_check_revalidated(ngx_http_request_t         *r,
+                                       ngx_http_rivet_cache_ctx_t *ctx)
 {
-    ngx_rivet_table_purge_key(ctx->table, &ctx->entry,
-                              ngx_rivet_table_next(ctx->table));
+    uint64_t soft = ngx_http_rivet_cache_find_soft(r, ctx);
+
+    if (ctx->new_tags
+        && ctx->new_tags != ngx_http_rivet_tags_hash(r, ctx->table)) {
+        ngx_rivet_table_purge_key(ctx->table, &ctx->entry,
+                                  ngx_rivet_history_next(ctx->history));
+    }
+
+    if (soft == ctx->filled) {
+        return;
+    }
+
+    ngx_http_rivet_cache_note(r) =
+        soft > ctx->sent || ctx->stale
+                || ngx_http_rivet_cache_tag_is_purged(r, ctx)
+            ? 0
+            : ngx_rivet_note_pack(soft - ctx->keyed);
 }
 
 
@@ -260,22 +347,6 @@ static void
 ngx_http_rivet_cache_check_stored(ngx_http_request_t         *r,
                                   ngx_http_rivet_cache_ctx_t *ctx)
 {
-    ngx_http_rivet_cache_read_note(r, ctx);
-
-    /*
-     * The upstream has vouched for it, as it does for a fill that a purge
-     * overtakes. But nginx keeps the old tags, which new purges would miss.
-     */
-
-    if (r->upstream->cache_status == NGX_HTTP_CACHE_REVALIDATED) {
-        if (ctx->new_tags
-            && ctx->new_tags != ngx_http_rivet_cache_hash_tags(r, ctx)) {
-            ngx_http_rivet_cache_drop(ctx);
-        }
-
-        return;
-    }
-
     if (ngx_rivet_bus_is_blind(ctx->bus)
         || ngx_http_rivet_cache_key_is_purged(ctx)) {
         ctx->purged = 1;
@@ -284,6 +355,14 @@ ngx_http_rivet_cache_check_stored(ngx_http_request_t         *r,
         ngx_rivet_table_purge_key(ctx->table, &ctx->entry,
                                   ngx_rivet_table_read(&ctx->table->number));
         ctx->purged = 1;
+
+    } else {
+        ctx->stale = ngx_http_rivet_cache_is_stale(r, ctx);
+
+        if (ctx->stale && r->upstream->cache_status == NGX_HTTP_CACHE_HIT) {
+            ngx_http_rivet_expire(r);
+            ctx->purged = 1;
+        }
     }
 
     if (ctx->purged) {
@@ -297,15 +376,26 @@ ngx_http_rivet_cache_header_parsed(ngx_http_request_t *r, void *data)
 {
     ngx_http_rivet_cache_ctx_t *ctx = data;
 
+    if (!r->cached && !(r->method & NGX_HTTP_RIVET_SAFE_METHODS)) {
+        ngx_http_rivet_invalidate_groups(r);
+    }
+
     if (!ctx->has_key) {
         return NGX_OK;
     }
 
-    if (r->cached) {
-        ngx_http_rivet_cache_check_stored(r, ctx);
+    if (!r->cached) {
+        ngx_http_rivet_cache_check_fresh(r, ctx);
+        return NGX_OK;
+    }
+
+    ngx_http_rivet_cache_read_note(r, ctx);
+
+    if (r->upstream->cache_status == NGX_HTTP_CACHE_REVALIDATED) {
+        ngx_http_rivet_cache_check_revalidated(r, ctx);
 
     } else {
-        ngx_http_rivet_cache_check_fresh(r, ctx);
+        ngx_http_rivet_cache_check_stored(r, ctx);
     }
 
     return NGX_OK;
@@ -347,6 +437,7 @@ ngx_http_rivet_cache_refuse(ngx_http_request_t         *r,
                             ngx_http_rivet_cache_ctx_t *ctx)
 {
     ctx->purged = 0;
+    ctx->stale = 0;
 
     if (ctx->actor) {
         ctx->actor->answered = 0;
@@ -362,9 +453,26 @@ ngx_http_rivet_cache_refuse(ngx_http_request_t         *r,
 }
 
 
+static void
+ngx_http_rivet_cache_store(ngx_http_request_t         *r,
+                           ngx_http_rivet_cache_ctx_t *ctx)
+{
+    if (ctx->stale) {
+        r->upstream->cacheable = 0;
+    }
+
+    ngx_http_rivet_cache_note(r) =
+        ngx_http_rivet_cache_find_soft(r, ctx) > ctx->filled
+            ? 0
+            : ngx_rivet_note_pack(ctx->filled - ctx->keyed);
+}
+
+
 static ngx_int_t
 ngx_http_rivet_cache_header_filter(ngx_http_request_t *r)
 {
+    static const ngx_str_t yes = ngx_string("1");
+
     ngx_http_rivet_cache_ctx_t *ctx = ngx_http_rivet_cache_ctx(r);
 
     ngx_http_rivet_release(r);
@@ -384,8 +492,12 @@ ngx_http_rivet_cache_header_filter(ngx_http_request_t *r)
     }
 
     if (r->cache && ctx->asked && !r->cached) {
-        ngx_http_rivet_cache_note(r) =
-            ngx_http_rivet_cache_pack(ctx->filled - ctx->keyed);
+        ngx_http_rivet_cache_store(r, ctx);
+
+    } else if (ctx->stale
+               && !ngx_http_rivet_add_header(r, NGX_HTTP_RIVET_STALE, &yes))
+    {
+        return NGX_ERROR;
     }
 
     return ngx_http_next_header_filter(r);
@@ -424,15 +536,26 @@ ngx_http_rivet_cache_prepare(ngx_http_request_t *r, ngx_http_rivet_ctx_t *actor)
     static const ngx_http_rivet_hooks_t hooks = {
         .key_created = ngx_http_rivet_cache_key_created,
         .before_request = ngx_http_rivet_cache_before_request,
+        .request_created = ngx_http_rivet_cache_request_created,
         .header_parsed = ngx_http_rivet_cache_header_parsed,
     };
 
-    ngx_http_upstream_t              *u = r->upstream;
-    ngx_http_rivet_cache_ctx_t       *ctx, *earlier;
-    ngx_http_rivet_purge_main_conf_t *pmcf;
+    ngx_http_upstream_t             *u = r->upstream;
+    ngx_http_rivet_cache_ctx_t      *ctx, *earlier;
+    ngx_http_rivet_purge_loc_conf_t *plcf = ngx_http_rivet_purge_conf(r);
 
-    if (!u->conf->cache) {
-        return u->conf->store ? ngx_http_rivet_cache_forbid_store(r) : NGX_OK;
+    if (u->conf->store && (actor || plcf->enable == 1)
+        && ngx_http_rivet_cache_forbid_store(r) != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
+    /* a response that is not cached may still invalidate groups */
+
+    if (!u->conf->cache
+        && (!plcf->obeys || (r->method & NGX_HTTP_RIVET_SAFE_METHODS)))
+    {
+        return NGX_OK;
     }
 
     ctx = ngx_pcalloc(r->pool, sizeof(ngx_http_rivet_cache_ctx_t));
@@ -445,12 +568,11 @@ ngx_http_rivet_cache_prepare(ngx_http_request_t *r, ngx_http_rivet_ctx_t *actor)
 
     ngx_http_set_ctx(r, ctx, ngx_http_rivet_purge_module);
 
-    pmcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_purge_module);
-
     ctx->upstream = u;
     ctx->actor = actor;
-    ctx->table = pmcf->purge->zone.block;
-    ctx->bus = pmcf->purge->bus;
+    ctx->history = ngx_http_rivet_purge(r)->zone.block;
+    ctx->table = &ctx->history->hard;
+    ctx->bus = ngx_http_rivet_purge(r)->bus;
 
     return ngx_http_rivet_add_hooks(r, &hooks, ctx);
 }

@@ -135,7 +135,7 @@ ngx_http_rivet_describe_actor(ngx_http_request_t   *r,
 }
 
 
-static ngx_str_t
+ngx_str_t
 ngx_http_rivet_host(ngx_http_request_t *r)
 {
     ngx_http_core_srv_conf_t *cscf;
@@ -212,33 +212,4 @@ ngx_http_rivet_cache_seal(ngx_http_request_t *r, ngx_rivet_cached_t *entry,
     *key = (ngx_str_t){ NGX_HTTP_RIVET_SUFFIX_LEN, suffix };
 
     return NGX_OK;
-}
-
-
-ngx_flag_t
-ngx_http_rivet_tags_next(ngx_http_rivet_tags_t *tags, ngx_str_t *tag)
-{
-    static const ngx_str_t commas = ngx_string("cache-tag");
-    static const ngx_str_t spaces = ngx_string("surrogate-key");
-
-    ngx_table_elt_t *h;
-
-    while (!ngx_rivet_tag_next(&tags->rest, tags->separator, tag)) {
-        h = ngx_http_rivet_next_header(&tags->headers);
-
-        if (h == NULL) {
-            return 0;
-        }
-
-        if (ngx_rivet_text_equal_nocase(&h->key, &commas)) {
-            tags->rest = h->value;
-            tags->separator = ',';
-
-        } else if (ngx_rivet_text_equal_nocase(&h->key, &spaces)) {
-            tags->rest = h->value;
-            tags->separator = ' ';
-        }
-    }
-
-    return 1;
 }

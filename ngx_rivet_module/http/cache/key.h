@@ -1,4 +1,4 @@
-/* What a cached response goes by: its cache key, its URLs and its tags. */
+/* What a cached response goes by: its cache key and its URLs. */
 
 #ifndef NGX_HTTP_RIVET_CACHE_KEY_H
 #define NGX_HTTP_RIVET_CACHE_KEY_H
@@ -12,13 +12,8 @@
 #define NGX_HTTP_RIVET_SUFFIX_LEN 12
 
 
-/* Goes through the tags of a response. Zeroed, but for "headers". */
-typedef struct {
-    ngx_http_rivet_headers_t headers;
-    ngx_str_t                rest;
-    u_char                   separator;
-} ngx_http_rivet_tags_t;
-
+/* The host that purges must name. */
+ngx_str_t ngx_http_rivet_host(ngx_http_request_t *r);
 
 /*
  * After the stock create_key(). For an actor, first replaces the key with one
@@ -32,8 +27,5 @@ ngx_int_t ngx_http_rivet_cache_describe(ngx_http_request_t   *r,
 ngx_int_t ngx_http_rivet_cache_seal(ngx_http_request_t *r,
                                     ngx_rivet_cached_t *entry, uint64_t version,
                                     u_char suffix[NGX_HTTP_RIVET_SUFFIX_LEN]);
-
-ngx_flag_t ngx_http_rivet_tags_next(ngx_http_rivet_tags_t *tags,
-                                    ngx_str_t             *tag);
 
 #endif

@@ -1,13 +1,14 @@
-/* Purges as cache plug-ins ask for them: PURGE /path, or GET /purge/path. */
+/* Purges as cache plug-ins ask for them: PURGE /path, BAN /, and so on. */
 
 #include "http/api/api.h"
 #include "http/cache/module.h"
 #include "core/conf.h"
 #include "http/hooks/phases.h"
+#include "purge/request.h"
 
 
 static ngx_int_t
-ngx_http_rivet_purge_set_url(ngx_conf_t *cf, ngx_str_t *value, void *field)
+ngx_http_rivet_purge_set_value(ngx_conf_t *cf, ngx_str_t *value, void *field)
 {
     ngx_http_compile_complex_value_t ccv = { .cf = cf, .value = value };
 
@@ -42,8 +43,10 @@ ngx_http_rivet_purge_set_tokens(ngx_conf_t *cf, ngx_str_t *value, void *field)
 
 
 static const ngx_rivet_param_t ngx_http_rivet_purge_params[] = {
-    { "url=", ngx_http_rivet_purge_set_url,
+    { "url=", ngx_http_rivet_purge_set_value,
       offsetof(ngx_http_rivet_purge_requests_t, url), "a path or a URL" },
+    { "host=", ngx_http_rivet_purge_set_value,
+      offsetof(ngx_http_rivet_purge_requests_t, host), "a host name" },
     { "allow=", ngx_rivet_conf_cidr,
       offsetof(ngx_http_rivet_purge_requests_t, allow),
       "an address or a CIDR block" },
@@ -59,6 +62,7 @@ ngx_http_rivet_purge_requests(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     ngx_http_rivet_purge_requests_t  *requests;
     ngx_http_rivet_purge_loc_conf_t  *plcf = conf;
     ngx_http_rivet_purge_main_conf_t *pmcf;
+    ngx_http_rivet_purge_srv_conf_t  *pscf;
 
     if (plcf->requests != NGX_CONF_UNSET_PTR) {
         return "is duplicate";
@@ -76,6 +80,19 @@ ngx_http_rivet_purge_requests(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
     if (requests->allow == NULL && requests->tokens == NULL) {
         return "needs \"allow=\" or \"tokens=\"";
     }
+
+    if (requests->url && cf->cmd_type == NGX_HTTP_SRV_CONF) {
+        return "with \"url=\" takes every request, so it must be in a location";
+    }
+
+    if (requests->host && requests->host->lengths == NULL
+        && !ngx_rivet_name_is_valid(&requests->host->value))
+    {
+        return "needs one host name in \"host=\", without a scheme or a port";
+    }
+
+    pscf = ngx_http_conf_get_module_srv_conf(cf, ngx_http_rivet_purge_module);
+    pscf->requests = 1;
 
     pmcf = ngx_http_conf_get_module_main_conf(cf, ngx_http_rivet_purge_module);
     pmcf->requests = 1;
@@ -97,6 +114,9 @@ ngx_http_rivet_purge_check(ngx_http_request_t              *r,
     if (conf->allow
         && ngx_cidr_match(r->connection->sockaddr, conf->allow) != NGX_OK)
     {
+        ngx_log_error(NGX_LOG_ERR, r->connection->log, 0,
+                      "purge is refused: the client is not in \"allow=\"");
+
         return ngx_http_rivet_send_error(r, NGX_HTTP_FORBIDDEN, "api.forbidden",
                                          "%V may not purge",
                                          &r->connection->addr_text);
@@ -109,112 +129,68 @@ ngx_http_rivet_purge_check(ngx_http_request_t              *r,
 }
 
 
-/* Escapes what is not printable ASCII, and the bytes of "also". */
-static ngx_str_t
-ngx_http_rivet_purge_escape(ngx_pool_t *pool, ngx_str_t *url, const char *also)
-{
-    size_t    i;
-    u_char   *p, c;
-    ngx_str_t text = { 0, ngx_pnalloc(pool, 3 * url->len + 1) };
-
-    if (text.data == NULL) {
-        return text;
-    }
-
-    for (p = text.data, i = 0; i < url->len; i++) {
-        c = url->data[i];
-
-        if (c <= ' ' || c >= 0x7f || ngx_strchr(also, c)) {
-            *p++ = '%';
-            p = ngx_hex_dump(p, &c, 1);
-
-        } else {
-            *p++ = c;
-        }
-    }
-
-    text.len = p - text.data;
-
-    return text;
-}
-
-
-/* Takes off a "*" that ends the URL or its path. */
-static ngx_flag_t
-ngx_http_rivet_purge_take_star(ngx_str_t *url)
-{
-    u_char *query = ngx_strlchr(url->data, url->data + url->len, '?');
-
-    if (query && query > url->data && query[-1] == '*') {
-        url->len = query - url->data;
-    }
-
-    if (url->data[url->len - 1] != '*') {
-        return 0;
-    }
-
-    url->len--;
-
-    return 1;
-}
-
-
 static ngx_int_t
-ngx_http_rivet_purge_write_event(ngx_pool_t *pool, ngx_str_t *url,
-                                 ngx_flag_t maybe_decoded, ngx_str_t *event)
+ngx_http_rivet_purge_read(ngx_http_request_t *r, ngx_rivet_purge_request_t *req,
+                          ngx_rivet_json_t **data)
 {
-    ngx_str_t         raw, decoded;
-    ngx_rivet_json_t *data, *list;
-
-    data = ngx_rivet_json_new(pool, NGX_RIVET_JSON_OBJECT);
-    list = ngx_rivet_json_set(
-        data, ngx_http_rivet_purge_take_star(url) ? "prefixes" : "urls",
-        NGX_RIVET_JSON_ARRAY);
-
-    raw = ngx_http_rivet_purge_escape(pool, url, "");
-    decoded = ngx_http_rivet_purge_escape(pool, url, "%?#");
-
-    if (raw.data == NULL || decoded.data == NULL) {
-        return NGX_ERROR;
-    }
-
-    ngx_rivet_json_set_string(list, NULL, &raw);
+    ngx_int_t                        rc = NGX_OK;
+    ngx_table_elt_t                 *h;
+    ngx_http_rivet_headers_t         at;
+    ngx_http_rivet_purge_loc_conf_t *plcf = ngx_http_rivet_purge_conf(r);
+    ngx_http_rivet_purge_requests_t *conf = plcf->requests;
 
     /* nginx has decoded a capture such as $1, but not $request_uri */
 
-    if (maybe_decoded && decoded.len != raw.len) {
-        ngx_rivet_json_set_string(list, NULL, &decoded);
+    *req = (ngx_rivet_purge_request_t){ .pool = r->pool,
+                                        .method = r->method_name,
+                                        .url = r->unparsed_uri,
+                                        .decoded = conf->url != NULL,
+                                        .tag_headers = plcf->tag_headers };
+
+    if ((conf->url && ngx_http_complex_value(r, conf->url, &req->url) != NGX_OK)
+        || (conf->host
+            && ngx_http_complex_value(r, conf->host, &req->host) != NGX_OK))
+    {
+        return NGX_ERROR;
     }
 
-    return ngx_rivet_json_print(data, event);
+    at = ngx_http_rivet_headers(&r->headers_in.headers);
+
+    while (rc == NGX_OK && (h = ngx_http_rivet_next_header(&at))) {
+        rc = ngx_rivet_purge_request_header(req, &h->key, &h->value);
+    }
+
+    return rc == NGX_OK ? ngx_rivet_purge_request_event(req, data) : rc;
 }
 
 
 static ngx_int_t
-ngx_http_rivet_purge_publish(ngx_http_rivet_call_t           *call,
-                             ngx_http_rivet_purge_requests_t *conf)
+ngx_http_rivet_purge_publish(ngx_http_rivet_call_t *call)
 {
-    ngx_int_t           rc;
-    ngx_http_request_t *r = call->request;
-    ngx_str_t           url = r->unparsed_uri, authority, rest;
+    ngx_int_t                 rc;
+    ngx_rivet_json_t         *data;
+    ngx_http_request_t       *r = call->request;
+    ngx_rivet_purge_request_t req;
 
-    if (conf->url && ngx_http_complex_value(r, conf->url, &url) != NGX_OK) {
+    rc = ngx_http_rivet_purge_read(r, &req, &data);
+
+    if (rc == NGX_DECLINED) {
+        ngx_log_error(NGX_LOG_ERR, r->connection->log, 0,
+                      "purge is refused: \"%V\" %s", &req.culprit, req.fault);
+
+        return ngx_http_rivet_send_error(r, NGX_HTTP_BAD_REQUEST,
+                                         "api.invalid_request", "\"%V\" %s",
+                                         &req.culprit, req.fault);
+    }
+
+    if (rc != NGX_OK || ngx_rivet_json_print(data, &call->body) != NGX_OK) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    ngx_rivet_text_trim(&url);
-
-    if (ngx_rivet_purge_split_url(&url, &authority, &rest) != NGX_OK) {
-        return ngx_http_rivet_send_error(
-            r, NGX_HTTP_BAD_REQUEST, "api.invalid_url",
-            "cannot purge \"%V\", expected a path or a whole URL", &url);
-    }
-
-    if (ngx_http_rivet_purge_write_event(r->pool, &url, conf->url != NULL,
-                                         &call->body)
-        != NGX_OK)
-    {
-        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    if (req.widened.len) {
+        ngx_log_error(NGX_LOG_WARN, r->connection->log, 0,
+                      "purging the whole site, as \"%V\" is no list of tags",
+                      &req.widened);
     }
 
     rc = ngx_http_discard_request_body(r);
@@ -226,9 +202,8 @@ ngx_http_rivet_purge_publish(ngx_http_rivet_call_t           *call,
 static ngx_int_t
 ngx_http_rivet_purge_content_handler(ngx_http_request_t *r)
 {
-    ngx_int_t                        rc;
-    ngx_http_rivet_call_t           *call = ngx_http_rivet_api_call(r);
-    ngx_http_rivet_purge_loc_conf_t *plcf;
+    ngx_int_t              rc;
+    ngx_http_rivet_call_t *call = ngx_http_rivet_api_call(r);
 
     if (call == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
@@ -236,25 +211,23 @@ ngx_http_rivet_purge_content_handler(ngx_http_request_t *r)
 
     ngx_str_set(&call->name, NGX_RIVET_PURGE_SUBJECT);
 
-    plcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_purge_module);
-    rc = ngx_http_rivet_purge_check(r, plcf->requests);
+    rc = ngx_http_rivet_purge_check(r, ngx_http_rivet_purge_conf(r)->requests);
 
-    return rc == NGX_DECLINED
-               ? ngx_http_rivet_purge_publish(call, plcf->requests)
-               : rc;
+    return rc == NGX_DECLINED ? ngx_http_rivet_purge_publish(call) : rc;
 }
 
 
 ngx_int_t
 ngx_http_rivet_purge_requests_handler(ngx_http_request_t *r)
 {
-    ngx_http_rivet_purge_loc_conf_t *plcf;
+    ngx_http_rivet_purge_requests_t *conf;
 
-    plcf = ngx_http_get_module_loc_conf(r, ngx_http_rivet_purge_module);
+    conf = ngx_http_rivet_purge_conf(r)->requests;
 
-    if (plcf->requests == NULL
-        || (plcf->requests->url == NULL
-            && !ngx_rivet_text_is(&r->method_name, "PURGE")))
+    if (conf == NULL
+        || (conf->url == NULL
+            && (r->method != NGX_HTTP_UNKNOWN
+                || !ngx_rivet_purge_is_method(&r->method_name))))
     {
         return NGX_DECLINED;
     }

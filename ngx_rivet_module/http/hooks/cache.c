@@ -1,5 +1,6 @@
 #include "http/hooks/cache.h"
 
+#include "core/text.h"
 #include "http/hooks/upstream.h"
 
 
@@ -53,6 +54,7 @@ ngx_http_rivet_peek(ngx_http_request_t *r, ngx_http_handler_pt look)
 
     u->buffer = *c->buf;
     u->buffer.pos += c->header_start;
+    r->cached = 1;
 
     if (ngx_list_init(&u->headers_in.headers, r->pool, 8,
                       sizeof(ngx_table_elt_t))
@@ -66,10 +68,45 @@ ngx_http_rivet_peek(ngx_http_request_t *r, ngx_http_handler_pt look)
         rc = NGX_ERROR;
     }
 
+    r->cached = 0;
     *u = upstream;
     *c = cache;
 
     return rc;
+}
+
+
+void
+ngx_http_rivet_expire(ngx_http_request_t *r)
+{
+    r->cache->valid_sec = ngx_time() - 1;
+
+    ngx_http_file_cache_update_header(r);
+}
+
+
+ngx_int_t
+ngx_http_rivet_lend_header(ngx_http_request_t *r, const char *name,
+                           const ngx_str_t *value)
+{
+    ngx_table_elt_t *h = ngx_palloc(r->pool, sizeof(ngx_table_elt_t));
+    ngx_list_part_t *rest = ngx_palloc(r->pool, sizeof(ngx_list_part_t));
+
+    if (h == NULL || rest == NULL) {
+        return NGX_ERROR;
+    }
+
+    *h = (ngx_table_elt_t){ .key = ngx_rivet_text_of(name),
+                            .value = *value,
+                            .lowcase_key = (u_char *) name };
+    h->hash = ngx_hash_key(h->key.data, h->key.len);
+
+    /* a subrequest shares the list's later parts, so nothing is appended */
+
+    *rest = r->headers_in.headers.part;
+    r->headers_in.headers.part = (ngx_list_part_t){ h, 1, rest };
+
+    return NGX_OK;
 }
 
 

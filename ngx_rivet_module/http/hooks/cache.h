@@ -51,6 +51,7 @@ ngx_int_t ngx_http_rivet_forbid_store(ngx_http_request_t *r);
  * revalidating the response, or from falling back on it.
  *
  * Test: cache/features, "leaves nothing to revalidate"
+ * Test: cache/http2, "an expired response from an HTTP/2 upstream"
  */
 ngx_int_t ngx_http_rivet_peek(ngx_http_request_t *r, ngx_http_handler_pt look);
 #define ngx_http_rivet_forget_expired(r)                                       \
@@ -63,6 +64,35 @@ ngx_int_t ngx_http_rivet_peek(ngx_http_request_t *r, ngx_http_handler_pt look);
  * Test: cache/features, "an error that nginx caches without a file is purged"
  */
 ngx_flag_t ngx_http_rivet_caches_status_only(ngx_http_request_t *r);
+
+/*
+ * Once the header of a hit is parsed: marks its file as expired, for nginx to
+ * find at the next lookup. nginx dates a file after the header filters have
+ * run, and again when it is revalidated.
+ *
+ * Test: cache/soft, "has the response revalidated once"
+ * Test: cache/soft, "after thousands of purges"
+ */
+void ngx_http_rivet_expire(ngx_http_request_t *r);
+#define ngx_http_rivet_cache_date(r) (r)->cache->date
+
+/*
+ * When the request ends: does nginx now keep an error for it, without a file?
+ *
+ * Test: cache/soft, "an error that nginx caches without a file"
+ */
+#define ngx_http_rivet_keeps_error(cache) ((cache)->error != 0)
+
+/*
+ * Before the request is created: the proxy passes this header on, as if it were
+ * the client's first. The macro takes it away again afterwards.
+ *
+ * Test: cache/tiers, "does not refill from a shield that lags"
+ */
+ngx_int_t ngx_http_rivet_lend_header(ngx_http_request_t *r, const char *name,
+                                     const ngx_str_t *value);
+#define ngx_http_rivet_take_header_back(r)                                     \
+    (r)->headers_in.headers.part = *(r)->headers_in.headers.part.next
 
 /*
  * Once the header is parsed, for a cached response that must not be sent. The

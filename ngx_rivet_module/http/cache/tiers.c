@@ -1,0 +1,153 @@
+/*
+ * Anyone can send the header. So a request waits for a poll, and goes past the
+ * cache only while polls do not come.
+ */
+
+#include "http/cache/tiers.h"
+#include "core/timer.h"
+#include "http/headers.h"
+#include "http/hooks/phases.h"
+
+
+#define NGX_HTTP_RIVET_TIER_CHECK 10   /* ms */
+#define NGX_HTTP_RIVET_TIER_WAIT  1000 /* ms for which a poll may be awaited */
+
+
+typedef struct {
+    ngx_http_request_t *request;
+    ngx_msec_t          purged; /* by our clock, or later */
+    ngx_event_t         check;
+} ngx_http_rivet_tier_t;
+
+
+#define ngx_http_rivet_tier_polled(r)                                          \
+    (ngx_current_msec - ngx_rivet_bus_poll_age(ngx_http_rivet_purge(r)->bus))
+
+
+static void
+ngx_http_rivet_tier_end(void *data)
+{
+    ngx_rivet_timer_stop(&((ngx_http_rivet_tier_t *) data)->check);
+}
+
+
+static void
+ngx_http_rivet_tier_check(ngx_event_t *ev)
+{
+    ngx_http_rivet_tier_t *tier =
+        ngx_queue_data(ev, ngx_http_rivet_tier_t, check);
+
+    ngx_http_rivet_repeat_phase(tier->request);
+}
+
+
+/* It is among the cleanups, so that redirects and subrequests keep it. */
+static ngx_http_rivet_tier_t *
+ngx_http_rivet_tier_find(ngx_http_request_t *r)
+{
+    ngx_pool_cleanup_t *cln = r->pool->cleanup;
+
+    while (cln && cln->handler != ngx_http_rivet_tier_end) {
+        cln = cln->next;
+    }
+
+    return cln ? cln->data : NULL;
+}
+
+
+static ngx_http_rivet_tier_t *
+ngx_http_rivet_tier_create(ngx_http_request_t *r, ngx_str_t *value)
+{
+    ngx_int_t              age = ngx_atoi(value->data, value->len);
+    ngx_pool_cleanup_t    *cln;
+    ngx_http_rivet_tier_t *tier;
+
+    cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_rivet_tier_t));
+    if (cln == NULL) {
+        return NULL;
+    }
+
+    age = age < 0 ? 0 : ngx_min(age, NGX_MAX_INT32_VALUE / 2);
+
+    /* the cached time may be from before the request was sent */
+    ngx_time_update();
+
+    /* clocks differ in speed, and both round down */
+
+    tier = cln->data;
+    *tier = (ngx_http_rivet_tier_t){
+        .request = r->main,
+        .purged = ngx_current_msec - age + age / 1024 + 1,
+        .check = { .handler = ngx_http_rivet_tier_check,
+                   .data = r->connection,
+                   .log = r->connection->log }
+    };
+
+    cln->handler = ngx_http_rivet_tier_end;
+
+    return tier;
+}
+
+
+ngx_flag_t
+ngx_http_rivet_tier_is_behind(ngx_http_request_t *r)
+{
+    ngx_http_rivet_tier_t *tier = ngx_http_rivet_tier_find(r);
+
+    return tier
+           && ngx_rivet_after(ngx_http_rivet_tier_polled(r), tier->purged) <= 0;
+}
+
+
+/* Has this process waited too long, for any request, since the last poll? */
+static ngx_flag_t
+ngx_http_rivet_tier_poll_is_late(ngx_http_request_t *r)
+{
+    static ngx_msec_t last, awaited;
+
+    if (ngx_http_rivet_tier_polled(r) != last) {
+        last = ngx_http_rivet_tier_polled(r);
+        awaited = ngx_current_msec;
+    }
+
+    return ngx_rivet_elapsed(awaited) >= NGX_HTTP_RIVET_TIER_WAIT;
+}
+
+
+ngx_int_t
+ngx_http_rivet_tier_handler(ngx_http_request_t *r)
+{
+    ngx_table_elt_t       *h;
+    ngx_http_rivet_tier_t *tier;
+
+    if (!ngx_http_rivet_purge_conf(r)->obeys
+        && !ngx_http_rivet_loc_conf(r)->route) {
+        return NGX_DECLINED;
+    }
+
+    h = ngx_http_rivet_find_header(r, NGX_HTTP_RIVET_PURGED);
+    if (h == NULL) {
+        return NGX_DECLINED;
+    }
+
+    tier = ngx_http_rivet_tier_find(r);
+    tier = tier ? tier : ngx_http_rivet_tier_create(r, &h->value);
+
+    if (tier == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    if (r != r->main) {
+        return NGX_DECLINED;
+    }
+
+    if (!ngx_http_rivet_tier_is_behind(r)
+        || ngx_http_rivet_tier_poll_is_late(r)) {
+        return NGX_DECLINED;
+    }
+
+    ngx_rivet_bus_hasten_poll(ngx_http_rivet_purge(r)->bus);
+    ngx_add_timer(&tier->check, NGX_HTTP_RIVET_TIER_CHECK);
+
+    return ngx_http_rivet_pause_phases(r);
+}
