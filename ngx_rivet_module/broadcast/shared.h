@@ -28,14 +28,16 @@
 #define NGX_RIVET_SLOTS (NGX_RIVET_LOGS_MAX + 16)
 
 
-/* What became of our notices to a log's gateway, by their batches' tickets. */
+/* What became of our notices to a log's gateway. */
 typedef struct {
-    ngx_atomic_uint_t sent;
-    ngx_atomic_uint_t ended;
-    ngx_atomic_uint_t confirmed;
-    ngx_flag_t        failing;  /* the last one was not confirmed */
-    ngx_flag_t        silent;   /* nor answered */
-    ngx_flag_t        replaced; /* a later gateway has its URL */
+    ngx_rivet_name_t log; /* ours, of which these are the latest batches */
+    uint64_t         sent;
+    uint64_t         ended;
+    uint64_t         confirmed;
+
+    ngx_flag_t failing;  /* the last one was not confirmed */
+    ngx_flag_t silent;   /* nor answered */
+    ngx_flag_t replaced; /* a later gateway has its URL */
 } ngx_rivet_peer_t;
 
 /* How far one log has been read. A free slot has no name. */

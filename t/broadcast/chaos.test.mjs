@@ -101,7 +101,7 @@ async function trial(t, { goal, module, faults, start = startNode }) {
   const logs = await Promise.all(names.map(async (name) => [name, await readLog(lab.bucket, name)]));
   const place = checkLogs(logs, run.acknowledged);
   for (const [i, node] of nodes.entries()) {
-    await until(async () => await node.metric('events_delivered') >= place.size);
+    await until(async () => await node.metric('events_delivered') >= place.size).catch(() => {});
     assert.equal(await node.metric('events_delivered'), place.size, 'deliveries are not one for each event');
     assert.equal(await node.metric('gaps'), 1, 'there was a gap after the first poll');
     witnesses[i].subscriptions.forEach(({ heard }) => checkSubscription(heard(), place));

@@ -13,7 +13,8 @@ ngx_rivet_confirmation_is_pending(ngx_rivet_bus_t          *bus,
     ngx_flag_t            pending = 0;
     ngx_msec_t            waited = ngx_rivet_elapsed(c->since);
     ngx_rivet_peer_t     *peer;
-    ngx_atomic_uint_t     ticket = c->publication->ticket;
+    uint64_t              batch = c->publication->batch;
+    ngx_str_t             own = ngx_rivet_name_text(&c->publication->log);
     ngx_rivet_bus_zone_t *shared = ngx_rivet_shared(bus);
 
     ngx_rivet_shared_lock(shared);
@@ -21,7 +22,8 @@ ngx_rivet_confirmation_is_pending(ngx_rivet_bus_t          *bus,
     for (/* void */; c->slot < shared->slots_used; c->slot++) {
         peer = &shared->slots[c->slot].peer;
 
-        pending = peer->sent >= ticket && peer->ended < ticket
+        pending = ngx_rivet_name_is(&peer->log, &own) && peer->sent >= batch
+                  && peer->ended < batch
                   && waited < (peer->silent ? NGX_RIVET_SILENT_WAIT
                                             : NGX_RIVET_NOTICE_WAIT);
         if (pending) {
@@ -70,10 +72,8 @@ ngx_rivet_confirmation_report(ngx_rivet_bus_t *bus, ngx_rivet_confirmation_t *c,
             report->node.len -= 1 + NGX_RIVET_LOG_RANDOM;
         }
 
-        /* a later batch stands for an earlier one only in the same log */
-
-        report->applied = slot->peer.confirmed >= c->publication->ticket
-                          && ngx_rivet_log_is_own(bus, &own);
+        report->applied = ngx_rivet_name_is(&slot->peer.log, &own)
+                          && slot->peer.confirmed >= c->publication->batch;
     }
 
     ngx_rivet_shared_unlock(shared);

@@ -54,7 +54,8 @@ ngx_rivet_peers_replace(ngx_rivet_log_t *log)
             (void) ngx_rivet_log_save(other, 0);
         }
 
-        if (ngx_rivet_log_is_own(bus, ngx_rivet_log_name(older))) {
+        if (ngx_rivet_log_is_own(bus, ngx_rivet_log_name(older))
+            && !ngx_exiting) {
             ngx_log_error(NGX_LOG_WARN, bus->log, 0,
                           "another gateway has the URL \"%V\", so this one "
                           "gets no notices; give each its own in "

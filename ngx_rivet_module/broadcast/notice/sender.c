@@ -22,7 +22,6 @@ typedef struct ngx_rivet_sending_s {
     ngx_queue_t         queue;
     ngx_rivet_name_t    peer; /* its log, which may be removed meanwhile */
     ngx_rivet_hint_t    batch;
-    ngx_atomic_uint_t   ticket;
 } ngx_rivet_sending_t;
 
 
@@ -79,6 +78,8 @@ ngx_rivet_sending_log(ngx_rivet_sending_t *sending, ngx_rivet_log_t *log)
 static void
 ngx_rivet_sending_note(ngx_rivet_sending_t *sending, ngx_rivet_log_t *log)
 {
+    uint64_t          batch = sending->batch.batch;
+    ngx_str_t         own = ngx_rivet_name_text(&sending->batch.log);
     ngx_uint_t        i;
     ngx_rivet_peer_t *peer = &log->state.peer;
     ngx_flag_t        failed = !ngx_rivet_sending_is_confirmed(sending);
@@ -92,12 +93,16 @@ ngx_rivet_sending_note(ngx_rivet_sending_t *sending, ngx_rivet_log_t *log)
     (void) ngx_atomic_fetch_add(
         &ngx_rivet_shared(log->logs->task.bus)->stats.notices_failed, failed);
 
-    if (!failed && sending->ticket > peer->confirmed) {
-        peer->confirmed = sending->ticket;
+    if (!ngx_rivet_name_is(&peer->log, &own)) {
+        return;
     }
 
-    if (sending->ticket > peer->ended) {
-        peer->ended = sending->ticket;
+    if (!failed && batch > peer->confirmed) {
+        peer->confirmed = batch;
+    }
+
+    if (batch > peer->ended) {
+        peer->ended = batch;
         peer->silent = sending->call.status == 0;
 
         if (peer->failing != failed) {
@@ -190,8 +195,10 @@ ngx_rivet_sender_place(ngx_rivet_log_t *log)
 
 static void
 ngx_rivet_sender_send(ngx_rivet_sender_t *sender, ngx_rivet_log_t *log,
-                      const ngx_rivet_sending_t *model, const ngx_str_t *text)
+                      ngx_rivet_notice_t *notice, const ngx_str_t *text)
 {
+    ngx_str_t            own = ngx_rivet_name_text(&notice->log);
+    ngx_rivet_peer_t    *peer = &log->state.peer;
     ngx_pool_t          *pool;
     ngx_rivet_sending_t *sending, **place = ngx_rivet_sender_place(log);
 
@@ -200,13 +207,14 @@ ngx_rivet_sender_send(ngx_rivet_sender_t *sender, ngx_rivet_log_t *log,
         return;
     }
 
-    sending = ngx_palloc(pool, sizeof(ngx_rivet_sending_t));
+    sending = ngx_pcalloc(pool, sizeof(ngx_rivet_sending_t));
     if (sending == NULL) {
         ngx_destroy_pool(pool);
         return;
     }
 
-    *sending = *model;
+    sending->sender = sender;
+    sending->batch = (ngx_rivet_hint_t){ notice->log, notice->batch };
     sending->call.pool = pool;
     sending->peer = log->state.name;
 
@@ -218,7 +226,14 @@ ngx_rivet_sender_send(ngx_rivet_sender_t *sender, ngx_rivet_log_t *log,
     }
 
     *place = sending;
-    log->state.peer.sent = sending->ticket;
+
+    if (!ngx_rivet_name_is(&peer->log, &own)) {
+        peer->log = notice->log;
+        peer->ended = 0;
+        peer->confirmed = 0;
+    }
+
+    peer->sent = notice->batch;
 
     (void) ngx_rivet_log_save(log, 0);
     (void) ngx_atomic_fetch_add(
@@ -238,16 +253,12 @@ ngx_rivet_sender_next(ngx_rivet_sender_t *sender, ngx_rivet_log_t *log)
 
 
 void
-ngx_rivet_sender_tell(ngx_rivet_sender_t *sender, ngx_rivet_notice_t *notice,
-                      ngx_atomic_uint_t ticket)
+ngx_rivet_sender_tell(ngx_rivet_sender_t *sender, ngx_rivet_notice_t *notice)
 {
-    ngx_str_t           text;
-    ngx_pool_t         *pool;
-    ngx_rivet_bus_t    *bus = sender->task.bus;
-    ngx_rivet_log_t    *log = ngx_rivet_sender_next(sender, NULL);
-    ngx_rivet_sending_t model = { .sender = sender,
-                                  .batch = { notice->log, notice->batch },
-                                  .ticket = ticket };
+    ngx_str_t        text;
+    ngx_pool_t      *pool;
+    ngx_rivet_bus_t *bus = sender->task.bus;
+    ngx_rivet_log_t *log = ngx_rivet_sender_next(sender, NULL);
 
     if (log == NULL || notice->head.kind != NGX_RIVET_HEAD_OPEN
         || !notice->contact.has_key)
@@ -276,7 +287,7 @@ ngx_rivet_sender_tell(ngx_rivet_sender_t *sender, ngx_rivet_notice_t *notice,
         == NGX_OK)
     {
         for (/* void */; log; log = ngx_rivet_sender_next(sender, log)) {
-            ngx_rivet_sender_send(sender, log, &model, &text);
+            ngx_rivet_sender_send(sender, log, notice, &text);
         }
     }
 

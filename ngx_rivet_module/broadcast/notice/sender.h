@@ -12,9 +12,8 @@ typedef struct ngx_rivet_sender_s ngx_rivet_sender_t;
 ngx_rivet_sender_t *ngx_rivet_sender_create(ngx_rivet_logs_t *logs,
                                             ngx_pool_t       *pool);
 
-/* "ticket" is that of the batch's last event. Nothing waits for the peers. */
+/* Does not wait for the peers. */
 void ngx_rivet_sender_tell(ngx_rivet_sender_t *sender,
-                           ngx_rivet_notice_t *notice,
-                           ngx_atomic_uint_t   ticket);
+                           ngx_rivet_notice_t *notice);
 
 #endif

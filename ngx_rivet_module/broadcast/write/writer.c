@@ -414,7 +414,7 @@ ngx_rivet_writer_apply(ngx_rivet_writer_t *writer)
 
         writer->offered = 1;
 
-        ngx_rivet_sender_tell(writer->sender, &notice, writer->append.end);
+        ngx_rivet_sender_tell(writer->sender, &notice);
     }
 
     log = ngx_rivet_logs_find(writer->logs, &name);
