@@ -3,14 +3,24 @@
  * that key is there, neither a create nor a write on condition of a made-up
  * ETag may succeed, and one on condition of its real ETag must. Some stores
  * know an ETag only without its quotes, so that spelling is tried second.
+ *
+ * Then writes that differ race for one version of a second key. At most one may
+ * win, but a store that tests a condition apart from writing lets several. If
+ * none wins, another gateway was there too, and nothing is learnt.
  */
 
+#include "core/digest.h"
 #include "core/timer.h"
 #include "core/text.h"
 #include "store/probe.h"
 
 
-#define NGX_RIVET_PROBE_KEY "probes/conditions"
+#define NGX_RIVET_PROBE_KEY      "probes/conditions"
+#define NGX_RIVET_PROBE_RACE_KEY "probes/race"
+
+/* The first race opens the connections, so that the second is a close one. */
+#define NGX_RIVET_PROBE_RACES  2
+#define NGX_RIVET_PROBE_RACERS 3
 
 /* The first may make the key; one more allows for somebody deleting it. */
 #define NGX_RIVET_PROBE_WRITES 3
@@ -36,7 +46,8 @@ typedef enum {
     NGX_RIVET_PROBE_QUOTED,
     NGX_RIVET_PROBE_BARE,
     NGX_RIVET_PROBE_IGNORES,
-    NGX_RIVET_PROBE_REJECTS
+    NGX_RIVET_PROBE_REJECTS,
+    NGX_RIVET_PROBE_NOT_ATOMIC
 } ngx_rivet_probe_verdict_e;
 
 struct ngx_rivet_probe_s {
@@ -47,6 +58,8 @@ struct ngx_rivet_probe_s {
     ngx_rivet_probe_step_e step;
     ngx_uint_t             written; /* in this step */
     ngx_msec_t             paused;
+    ngx_uint_t             races;
+    ngx_uint_t             racing;
     ngx_rivet_name_t       etag;
 
     unsigned running : 1;
@@ -55,6 +68,21 @@ struct ngx_rivet_probe_s {
 
 
 static void ngx_rivet_probe_send(ngx_rivet_store_t *store);
+static void ngx_rivet_probe_race(ngx_rivet_store_t *store);
+
+
+static const char *ngx_rivet_probe_refusals[] = {
+    [NGX_RIVET_PROBE_IGNORES] =
+        "the store ignores write conditions "
+        "(If-None-Match, If-Match), so writes are refused",
+    [NGX_RIVET_PROBE_REJECTS] = "the store rejects a correct If-Match, with or "
+                                "without quotes, so writes are refused",
+    [NGX_RIVET_PROBE_NOT_ATOMIC] =
+        "the store ignores write conditions when writes "
+        "race, so writes are refused"
+};
+
+static ngx_str_t ngx_rivet_probe_no_memory = ngx_string("out of memory");
 
 
 ngx_rivet_probe_t *
@@ -110,8 +138,10 @@ ngx_rivet_probe_conclude(ngx_rivet_store_t        *store,
 {
     ngx_rivet_store_shared_t *shared = store->zone.block;
 
-    shared->probed = ngx_current_msec;
-    shared->verdict = verdict;
+    if (shared->verdict != NGX_RIVET_PROBE_NOT_ATOMIC) {
+        shared->probed = ngx_current_msec;
+        shared->verdict = verdict;
+    }
 
     store->probe->running = 0;
 
@@ -183,8 +213,8 @@ ngx_rivet_probe_on_write(ngx_rivet_op_t *op)
         ngx_rivet_probe_fail(probe, op->result, &op->reason);
 
     } else if (probe->step == NGX_RIVET_PROBE_RIGHT_ETAG) {
-        ngx_rivet_probe_conclude(store, probe->bare ? NGX_RIVET_PROBE_BARE
-                                                    : NGX_RIVET_PROBE_QUOTED);
+        probe->races = 0;
+        ngx_rivet_probe_race(store);
 
     } else if (++probe->written == NGX_RIVET_PROBE_WRITES) {
         ngx_rivet_probe_conclude(store, NGX_RIVET_PROBE_IGNORES);
@@ -230,22 +260,47 @@ ngx_rivet_probe_on_read(ngx_rivet_op_t *op)
 }
 
 
+static ngx_rivet_op_t *
+ngx_rivet_probe_op(ngx_rivet_store_t *store, ngx_rivet_method_e method,
+                   ngx_rivet_op_pt handler, const char *key)
+{
+    ngx_rivet_job_t *job;
+
+    job = (ngx_rivet_job_t *) ngx_rivet_store_op(store, method, handler, NULL,
+                                                 key);
+
+    if (job) {
+        job->op.contended = method == NGX_RIVET_PUT;
+        job->probe = 1;
+        job->bare_etag = store->probe->bare;
+    }
+
+    store->probe->progress = ngx_current_msec;
+
+    return (ngx_rivet_op_t *) job;
+}
+
+
 static void
 ngx_rivet_probe_send(ngx_rivet_store_t *store)
 {
-    static ngx_str_t no_memory = ngx_string("out of memory");
-
     ngx_rivet_op_t    *op;
     ngx_rivet_probe_t *probe = store->probe;
-    ngx_flag_t         reads = probe->step == NGX_RIVET_PROBE_READ
-                       || probe->step == NGX_RIVET_PROBE_READ_AGAIN;
 
-    op = ngx_rivet_store_op(store, reads ? NGX_RIVET_GET : NGX_RIVET_PUT,
-                            reads ? ngx_rivet_probe_on_read
-                                  : ngx_rivet_probe_on_write,
-                            NULL, NGX_RIVET_PROBE_KEY);
+    if (probe->step == NGX_RIVET_PROBE_READ
+        || probe->step == NGX_RIVET_PROBE_READ_AGAIN)
+    {
+        op = ngx_rivet_probe_op(store, NGX_RIVET_GET, ngx_rivet_probe_on_read,
+                                NGX_RIVET_PROBE_KEY);
+
+    } else {
+        op = ngx_rivet_probe_op(store, NGX_RIVET_PUT, ngx_rivet_probe_on_write,
+                                NGX_RIVET_PROBE_KEY);
+    }
+
     if (op == NULL) {
-        ngx_rivet_probe_fail(probe, NGX_RIVET_STORE_FAILED, &no_memory);
+        ngx_rivet_probe_fail(probe, NGX_RIVET_STORE_FAILED,
+                             &ngx_rivet_probe_no_memory);
         return;
     }
 
@@ -260,12 +315,75 @@ ngx_rivet_probe_send(ngx_rivet_store_t *store)
         op->if_match = ngx_rivet_name_text(&probe->etag);
     }
 
-    ((ngx_rivet_job_t *) op)->probe = 1;
-    ((ngx_rivet_job_t *) op)->bare_etag = probe->bare;
-
-    probe->progress = ngx_current_msec;
-
     ngx_rivet_store_send(op);
+}
+
+
+static void
+ngx_rivet_probe_on_race(ngx_rivet_op_t *op)
+{
+    ngx_rivet_store_t *store = op->store;
+    ngx_rivet_probe_t *probe = store->probe;
+
+    if (op->result == NGX_RIVET_STORE_OK) {
+        ngx_rivet_name_set(&probe->etag, &op->etag);
+        probe->written++;
+    }
+
+    if (--probe->racing) {
+        return;
+    }
+
+    if (probe->written > 1) {
+        ngx_rivet_probe_conclude(store, NGX_RIVET_PROBE_NOT_ATOMIC);
+
+    } else if (probe->written && probe->races++ < NGX_RIVET_PROBE_RACES) {
+        ngx_rivet_probe_race(store);
+
+    } else if (probe->written || op->result == NGX_RIVET_STORE_CONFLICT) {
+        ngx_rivet_probe_conclude(store, probe->bare ? NGX_RIVET_PROBE_BARE
+                                                    : NGX_RIVET_PROBE_QUOTED);
+
+    } else {
+        ngx_rivet_probe_fail(probe, op->result, &op->reason);
+    }
+}
+
+
+/* Before the first race, one plain write makes the version to race for. */
+
+static void
+ngx_rivet_probe_race(ngx_rivet_store_t *store)
+{
+    u_char             text[32];
+    ngx_rivet_op_t    *op;
+    ngx_rivet_probe_t *probe = store->probe;
+
+    probe->written = 0;
+
+    while (probe->racing < (probe->races ? NGX_RIVET_PROBE_RACERS : 1)
+           && ngx_rivet_random_hex(text, sizeof(text)) == NGX_OK)
+    {
+        op = ngx_rivet_probe_op(store, NGX_RIVET_PUT, ngx_rivet_probe_on_race,
+                                NGX_RIVET_PROBE_RACE_KEY);
+        if (op == NULL) {
+            break;
+        }
+
+        op->body = (ngx_str_t){ sizeof(text), text };
+
+        if (probe->races) {
+            op->if_match = ngx_rivet_name_text(&probe->etag);
+        }
+
+        ngx_rivet_store_send(op);
+        probe->racing++;
+    }
+
+    if (probe->racing == 0) {
+        ngx_rivet_probe_fail(probe, NGX_RIVET_STORE_FAILED,
+                             &ngx_rivet_probe_no_memory);
+    }
 }
 
 
@@ -289,16 +407,15 @@ ngx_rivet_probe_admit(ngx_rivet_job_t *job)
         return;
     }
 
-    if (verdict && ngx_rivet_since(shared->probed) < NGX_RIVET_PROBE_AGAIN) {
+    /* in a race, a bad store may pass by luck, so it gets no second try */
+
+    if (verdict == NGX_RIVET_PROBE_NOT_ATOMIC
+        || (verdict && ngx_rivet_since(shared->probed) < NGX_RIVET_PROBE_AGAIN))
+    {
         ngx_str_set(&job->detail,
                     "use another store, or make this gateway \"readonly\"");
         ngx_rivet_job_finish(job, NGX_RIVET_STORE_DENIED,
-                             verdict == NGX_RIVET_PROBE_IGNORES
-                                 ? "the store ignores write conditions "
-                                   "(If-None-Match, If-Match), so writes are "
-                                   "refused"
-                                 : "the store rejects a correct If-Match, with "
-                                   "or without quotes, so writes are refused");
+                             ngx_rivet_probe_refusals[verdict]);
         return;
     }
 

@@ -43,7 +43,7 @@ describe('stores that', { concurrency: 4 }, () => {
     }
   });
 
-  test('have Object Lock with a default retention take writes', async (t) => {
+  test('have Object Lock with a default retention take writes, if their conditions still hold', async (t) => {
     const lab = await createLab(t);
     const bucket = new Bucket({ ...lab.s3, bucket: lab.bucket.prefix.toLowerCase() }, 'p');
     const body = `<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled>
@@ -56,8 +56,8 @@ describe('stores that', { concurrency: 4 }, () => {
       assert.equal(res.status, 200, res.text);
     }
     const gateway = await lab.gateway({ ...site, store: false, http: `rivet_store ${bucket.url} endpoint=${lab.s3.endpoint};` });
-    // Ceph 18 ignores conditions once a bucket has versions.
-    if (lab.s3.kind === 'old-ceph') await assert.rejects(publishThrice(gateway), /ignores write conditions/);
+    // Once a bucket has versions, Ceph 18 ignores conditions, and Ceph 20 lets every racing write win.
+    if (lab.s3.kind.endsWith('ceph')) await assert.rejects(publishThrice(gateway), /ignores write conditions/);
     else await publishThrice(gateway);
     assert.equal((await bucket.get('probes/conditions')).headers['x-amz-object-lock-mode'], 'GOVERNANCE');
   });

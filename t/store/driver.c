@@ -176,6 +176,7 @@ driver_op(ngx_http_request_t *r, ngx_rivet_method_e method)
                             driver_done_detached, NULL, "%V", &key);
 
     op->if_match = driver_argument(r, "ifMatch");
+    op->after = driver_argument(r, "after");
     op->create = driver_argument(r, "create").len != 0;
     op->hold = driver_argument(r, "hold").len != 0;
 

@@ -18,7 +18,7 @@ class Store {
     this.gateway = gateway;
   }
 
-  /** Options are `create`, `ifMatch`, `limit`, `hold`, `detach`, and a `signal` that cancels. */
+  /** Options are `create`, `ifMatch`, `limit`, `after`, `hold`, `detach`, and a `signal` that cancels. */
   async send(method, key, { body, signal, ...flags } = {}) {
     const query = Object.entries({ method, key, ...flags }).filter(([, value]) => value !== undefined)
       .map(([name, value]) => `${name}=${encodeURIComponent(value)}`).join('&');

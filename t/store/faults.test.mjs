@@ -142,7 +142,8 @@ describe('connections', { concurrency: 4 }, () => {
     await store.put('actors/b', 'x'.repeat(1 << 20));
     await store.list('actors/');
     assert.equal((await store.delete('actors/b')).result, 'OK');
-    assert.equal(connections(proxy.requests), 1);
+    assert.equal(connections(proxy.requests), connections(proxy.find({ key: /^probes/ })));
+    assert.ok(connections(proxy.requests) <= 3, "more than the probe's race needs");
   });
 
   test('are bounded, and a flood under one prefix leaves room for the others', async (t) => {

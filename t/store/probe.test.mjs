@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { s3Request } from '../lib/bucket.mjs';
-import { createLab, range, s3Error, sleep } from '../lib/index.mjs';
+import { createLab, range, s3Error, sleep, until } from '../lib/index.mjs';
 import { openStore } from './driver.mjs';
 
 const probe = { key: 'probes/conditions' };
@@ -29,7 +29,7 @@ async function assertRefused(lab, store, why = 'ignores write conditions') {
     assert.match(reason, new RegExp(why));
   }
   assert.equal((await store.get('actors/a')).text, 'kept');
-  assert.deepEqual(await lab.bucket.keys(), ['actors/a', probe.key]);
+  assert.deepEqual(await lab.bucket.keys('actors/'), ['actors/a']);
   assert.equal(store.logged(new RegExp(`${why}.*readonly`)).length, 1);
 }
 
@@ -77,6 +77,20 @@ describe('write conditions', { concurrency: 4 }, () => {
     await assertRefused(lab, await openStore(lab, { via }));
   });
 
+  test('a store that tests a condition, and writes a moment later, is refused', async (t) => {
+    const lab = await createLab(t);
+    const via = await lab.proxy();
+    const racing = { key: 'probes/race', when: ({ headers }) => headers['if-match'] };
+    const tested = [];
+    via.rule(racing, async ({ key, headers, body }) => {
+      const holds = (await lab.bucket.get(key)).etag === headers['if-match'];
+      tested.push(holds);
+      await until(() => tested.length >= 3);
+      return holds ? { status: 200, headers: { etag: await lab.bucket.put(key, body) } } : s3Error(412);
+    });
+    await assertRefused(lab, await openStore(lab, { via }), 'ignores write conditions when writes race');
+  });
+
   test("an ETag that another gateway's check changes, as under SSE-KMS, is no verdict", async (t) => {
     const lab = await createLab(t);
     const proxy = await lab.proxy();
@@ -116,12 +130,12 @@ describe('write conditions', { concurrency: 4 }, () => {
     await assertRefused(lab, await openStore(lab));
   });
 
-  test('gateways that check at the same time all pass, and leave one object', async (t) => {
+  test('gateways that check at the same time all pass, and leave two objects', async (t) => {
     const lab = await createLab(t);
     const stores = await Promise.all(range(4).map(() => openStore(lab, { processes: 2 })));
     const outcomes = await Promise.all(range(16).map((i) => stores[i % 4].put(`actors/${i}`, 'x')));
     assert.deepEqual([...new Set(outcomes.map(({ result }) => result))], ['OK']);
-    assert.deepEqual(await lab.bucket.keys('probes/'), [probe.key]);
+    assert.deepEqual(await lab.bucket.keys('probes/'), [probe.key, 'probes/race']);
   });
 
   test('reads make no check, and one check serves every process, through reloads', async (t) => {

@@ -53,7 +53,15 @@ ngx_rivet_s3_query(u_char *p, ngx_rivet_s3_request_t *request)
         p = ngx_sprintf(p, "max-keys=%uz&", wanted + 1);
     }
 
-    return ngx_rivet_endpoint_escape(ngx_sprintf(p, "prefix="), &request->key);
+    p = ngx_rivet_endpoint_escape(ngx_sprintf(p, "prefix="), &request->key);
+
+    if (op->after.len && request->page.len == 0) {
+        p = ngx_sprintf(p, "&start-after=");
+        p = ngx_rivet_endpoint_escape(p, &request->key);
+        p = ngx_rivet_endpoint_escape(p, &op->after);
+    }
+
+    return p;
 }
 
 
@@ -61,14 +69,16 @@ static ngx_int_t
 ngx_rivet_s3_address(ngx_rivet_s3_request_t *request, ngx_rivet_sigv4_t *sigv4)
 {
     u_char         *p;
+    size_t          escaped;
     ngx_rivet_s3_t *s3 = request->s3;
     ngx_rivet_op_t *op = &request->job->op;
 
-    p = ngx_pnalloc(op->pool, s3->origin.len + s3->bucket.len
-                                  + 3 * (request->key.len + request->page.len)
+    escaped = 2 * request->key.len + request->page.len + op->after.len;
+
+    p = ngx_pnalloc(op->pool, s3->origin.len + s3->bucket.len + 3 * escaped
                                   + sizeof("/?continuation-token=&encoding-"
                                            "type=url&list-type=2&max-keys="
-                                           "1000&prefix="));
+                                           "1000&prefix=&start-after="));
     if (p == NULL) {
         return NGX_ERROR;
     }
@@ -262,9 +272,8 @@ ngx_rivet_s3_read_fault(ngx_rivet_s3_request_t *request)
 
     /* where writers are bound to meet, that says nothing against the store */
 
-    return job->collided && job->probe && ngx_rivet_job_writes(job)
-               ? NGX_RIVET_STORE_CONFLICT
-               : result;
+    return job->collided && job->op.contended ? NGX_RIVET_STORE_CONFLICT
+                                              : result;
 }
 
 
