@@ -1,25 +1,61 @@
 /* POST publish/SUBJECT */
 
+#include "broadcast/notice/confirm.h"
 #include "http/api/api.h"
 #include "broadcast/purge_event.h"
+
+
+typedef struct {
+    ngx_rivet_publication_t  publication;
+    ngx_rivet_confirmation_t confirmation;
+    ngx_rivet_watch_t        watch;
+    ngx_http_rivet_call_t   *call;
+} ngx_http_rivet_publish_t;
 
 
 static void
 ngx_http_rivet_api_publish_cancel(void *data)
 {
-    ngx_rivet_publication_t *p = data;
-    ngx_http_rivet_call_t   *call = p->data;
+    ngx_http_rivet_publish_t *publish = data;
 
-    ngx_rivet_bus_cancel(call->gateway->bus, p);
+    ngx_rivet_bus_cancel(publish->call->gateway->bus, &publish->publication);
+    ngx_rivet_bus_unwatch(&publish->watch);
+}
+
+
+/* The tree points into the array. */
+
+static void
+ngx_http_rivet_api_publish_peers(ngx_rivet_json_t *json, ngx_array_t *reports)
+{
+    ngx_str_t                node, url;
+    ngx_uint_t               i;
+    ngx_rivet_json_t        *applied, *unconfirmed, *peer;
+    ngx_rivet_peer_report_t *report = reports->elts;
+
+    applied = ngx_rivet_json_set(json, "applied", NGX_RIVET_JSON_ARRAY);
+    unconfirmed = ngx_rivet_json_set(json, "unconfirmed", NGX_RIVET_JSON_ARRAY);
+
+    for (i = 0; i < reports->nelts; i++) {
+        peer = ngx_rivet_json_set(report[i].applied ? applied : unconfirmed,
+                                  NULL, NGX_RIVET_JSON_OBJECT);
+        node = ngx_rivet_name_text(&report[i].node);
+        url = ngx_rivet_name_text(&report[i].url);
+
+        ngx_rivet_json_set_string(peer, "node", &node);
+        ngx_rivet_json_set_string(peer, "url", &url);
+    }
 }
 
 
 static ngx_int_t
-ngx_http_rivet_api_publish_reply(ngx_rivet_publication_t *p)
+ngx_http_rivet_api_publish_reply(ngx_http_rivet_publish_t *publish)
 {
-    ngx_str_t              log = ngx_rivet_name_text(&p->log);
-    ngx_rivet_json_t      *json;
-    ngx_http_rivet_call_t *call = p->data;
+    ngx_array_t             *reports;
+    ngx_rivet_json_t        *json;
+    ngx_http_rivet_call_t   *call = publish->call;
+    ngx_rivet_publication_t *p = &publish->publication;
+    ngx_str_t                log = ngx_rivet_name_text(&p->log);
 
     if (p->result != NGX_OK) {
         return ngx_http_rivet_api_unavailable(
@@ -31,16 +67,58 @@ ngx_http_rivet_api_publish_reply(ngx_rivet_publication_t *p)
     ngx_rivet_json_set_string(json, "log", &log);
     ngx_rivet_json_set_uint(json, "batch", p->batch);
 
+    if (call->wait) {
+        reports = ngx_rivet_confirmation_report(
+            call->gateway->bus, &publish->confirmation, call->request->pool);
+        if (reports == NULL) {
+            return NGX_HTTP_INTERNAL_SERVER_ERROR;
+        }
+
+        ngx_http_rivet_api_publish_peers(json, reports);
+    }
+
     return ngx_http_rivet_send_json(call->request, NGX_HTTP_OK, json);
+}
+
+
+static void
+ngx_http_rivet_api_publish_finish(ngx_http_rivet_publish_t *publish)
+{
+    ngx_rivet_bus_unwatch(&publish->watch);
+    ngx_http_rivet_finish(publish->call->request,
+                          ngx_http_rivet_api_publish_reply(publish));
+}
+
+
+static void
+ngx_http_rivet_api_publish_check(void *data)
+{
+    ngx_http_rivet_publish_t *publish = data;
+
+    if (!ngx_rivet_confirmation_is_pending(publish->call->gateway->bus,
+                                           &publish->confirmation))
+    {
+        ngx_http_rivet_api_publish_finish(publish);
+    }
 }
 
 
 static void
 ngx_http_rivet_api_on_published(ngx_rivet_publication_t *p)
 {
-    ngx_http_rivet_call_t *call = p->data;
+    ngx_http_rivet_publish_t *publish = p->data;
 
-    ngx_http_rivet_finish(call->request, ngx_http_rivet_api_publish_reply(p));
+    if (p->result != NGX_OK || !publish->call->wait) {
+        ngx_http_rivet_api_publish_finish(publish);
+        return;
+    }
+
+    publish->confirmation.publication = p;
+    publish->confirmation.since = ngx_current_msec;
+    publish->watch.handler = ngx_http_rivet_api_publish_check;
+    publish->watch.data = publish;
+
+    ngx_rivet_bus_watch(publish->call->gateway->bus, &publish->watch);
 }
 
 
@@ -79,10 +157,11 @@ ngx_http_rivet_api_check_purge(ngx_http_rivet_call_t *call,
 static ngx_int_t
 ngx_http_rivet_api_publish_body(ngx_http_rivet_call_t *call, ngx_pool_t *pool)
 {
-    ngx_int_t                rc;
-    ngx_rivet_json_t        *data;
-    ngx_http_request_t      *r = call->request;
-    ngx_rivet_publication_t *p;
+    ngx_int_t                 rc;
+    ngx_rivet_json_t         *data;
+    ngx_http_request_t       *r = call->request;
+    ngx_rivet_publication_t  *p;
+    ngx_http_rivet_publish_t *publish;
 
     data = ngx_http_rivet_api_json(call, pool, &rc);
     if (data == NULL) {
@@ -94,14 +173,17 @@ ngx_http_rivet_api_publish_body(ngx_http_rivet_call_t *call, ngx_pool_t *pool)
         return rc;
     }
 
-    p = ngx_http_rivet_wait_create(r, sizeof(ngx_rivet_publication_t),
-                                   ngx_http_rivet_api_publish_cancel);
-    if (p == NULL) {
+    publish = ngx_http_rivet_wait_create(r, sizeof(ngx_http_rivet_publish_t),
+                                         ngx_http_rivet_api_publish_cancel);
+    if (publish == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
+    publish->call = call;
+
+    p = &publish->publication;
     p->handler = ngx_http_rivet_api_on_published;
-    p->data = call;
+    p->data = publish;
 
     switch (ngx_rivet_bus_publish(call->gateway->bus, &call->name, data, p)) {
 
@@ -133,6 +215,13 @@ ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call)
         return ngx_http_rivet_send_error(
             r, NGX_HTTP_BAD_REQUEST, "api.invalid_name",
             "the subject \"%V\" is reserved for the gateway", &call->name);
+    }
+
+    if (call->wait && ngx_rivet_bus_is_blind(call->gateway->bus)) {
+        return ngx_http_rivet_api_unavailable(
+            call, "the event was not published",
+            &ngx_rivet_text_of("without a recent poll, this gateway does not "
+                               "know which others to wait for"));
     }
 
     /* for the tree, which is not kept while the request waits */
