@@ -3,7 +3,8 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { describe, test } from 'node:test';
-import { Bucket, createLab, range, s3Request } from '../lib/index.mjs';
+import { metric } from '../lib/api.mjs';
+import { Bucket, createLab, range, s3Request, until } from '../lib/index.mjs';
 
 const site = { server: 'location /api/ { rivet_api; rivet_tokens off; }' };
 
@@ -55,10 +56,26 @@ describe('stores that', { concurrency: 4 }, () => {
       const res = await s3Request(lab.s3, 'PUT', `/${bucket.name}`, options);
       assert.equal(res.status, 200, res.text);
     }
-    const gateway = await lab.gateway({ ...site, store: false, http: `rivet_store ${bucket.url} endpoint=${lab.s3.endpoint};` });
+    // Amazon insists on a checksum here; MinIO does not.
+    const via = await lab.proxy();
+    via.rule({ method: 'PUT', when: ({ headers }) => !headers['content-md5'] }, { status: 400 });
+    const gateway = await lab.gateway({ ...site, store: false, http: `rivet_store ${bucket.url} endpoint=${via.endpoint};` });
     // Once a bucket has versions, Ceph 18 ignores conditions, and Ceph 20 lets every racing write win.
     if (lab.s3.kind.endsWith('ceph')) await assert.rejects(publishThrice(gateway), /ignores write conditions/);
     else await publishThrice(gateway);
     assert.equal((await bucket.get('probes/conditions')).headers['x-amz-object-lock-mode'], 'GOVERNANCE');
+  });
+
+  test('throttle writes of the hint are not failing', async (t) => {
+    const lab = await createLab(t);
+    const via = await lab.proxy();
+    const rule = via.rule({ method: 'PUT', key: 'hint' }, { status: 429, code: 'TooManyRequests' });
+    const gateway = await lab.gateway({ ...site, via });
+    await until(async () => {
+      await publishThrice(gateway);
+      return rule.hits.length >= 2;
+    }, { every: 200 });
+    assert.doesNotMatch(gateway.log, /rivet store/);
+    assert.equal(await metric(gateway, 'rivet_store_requests_total', 'throttled'), 0);
   });
 });
