@@ -158,6 +158,15 @@ for (const [kind, prepare] of Object.entries(kinds)) {
       }
     });
 
+    test('lists from after a name, which need not exist', async () => {
+      for (const name of ['a', 'b+1', 'b/1', 'c']) await write(`paged/${name}`, '1');
+      for (const [after, names] of [['a', ['b+1', 'b/1', 'c']], ['b+1', ['b/1', 'c']], ['bb', ['c']], ['c', []]]) {
+        assert.deepEqual((await store.list('paged/', { after })).names, names, after);
+      }
+      const page = await store.list('paged/', { after: 'a', limit: 2 });
+      assert.deepEqual([page.result, page.names], ['TOO_LARGE', ['b+1', 'b/1']]);
+    });
+
     test('keeps odd names as they are', async () => {
       const names = ['a b', 'a+b', 'a%41', 'a&<b>', 'q?x=1#y', 'é☃', 'bell\x07', '...', 'A', 'a'].sort();
       for (const name of names) assert.equal((await store.put(`odd/${name}`, name)).result, 'OK', name);
