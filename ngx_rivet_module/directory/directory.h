@@ -173,9 +173,10 @@ struct ngx_rivet_edit_s {
     /*
      * Called after each read; NULL only reads. It changes the record's JSON
      * and returns NGX_OK to write it, NGX_DONE to leave it, NGX_DECLINED to
-     * refuse or NGX_ERROR. Or it returns NGX_AGAIN, and later passes one of
-     * those to ngx_rivet_edit_resume(). Where there is no record it finds an
-     * actor that is asleep, or a worker whose JSON is an empty object.
+     * refuse, NGX_ABORT with a "reason" if the store failed it, or NGX_ERROR.
+     * Or it returns NGX_AGAIN, and later passes one of those to
+     * ngx_rivet_edit_resume(). Where there is no record it finds an actor that
+     * is asleep, or a worker whose JSON is an empty object.
      */
     ngx_int_t (*change)(ngx_rivet_edit_t *edit);
     void (*handler)(ngx_rivet_edit_t *edit);

@@ -389,7 +389,12 @@ ngx_rivet_edit_resume(ngx_rivet_edit_t *edit, ngx_int_t rc)
 
     json = e->of_worker ? edit->worker.json : edit->actor.json;
 
-    if (rc != NGX_OK || ngx_rivet_json_print(json, &e->body) != NGX_OK) {
+    if (rc == NGX_ABORT) {
+        why = edit->reason;
+        ngx_rivet_edit_fail(
+            e, e->unsure ? NGX_RIVET_EDIT_FAILED : NGX_RIVET_EDIT_DENIED, &why);
+
+    } else if (rc != NGX_OK || ngx_rivet_json_print(json, &e->body) != NGX_OK) {
         ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_FAILED,
                             &ngx_rivet_edit_no_memory);
 

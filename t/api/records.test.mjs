@@ -130,7 +130,9 @@ describe('actors', () => {
       assert.deepEqual([destroyed, generation], [true, 4]);
     }
     assert.equal((await served(gw)).code, 'not_found');
-    assert.deepEqual(await ok(put('actors/a1', { worker_id: 'plain1' })), { worker_id: 'plain1', note: 'kept', pool: 'default', generation: 5 });
+    const { create_id: identity, ...remade } = await ok(put('actors/a1', { worker_id: 'plain1' }));
+    assert.deepEqual(remade, { worker_id: 'plain1', note: 'kept', pool: 'default', generation: 5 });
+    assert.match(identity, /^[0-9a-f]{16}$/);
     assert.equal((await broadcasts('a1')).length, 7);
   });
 

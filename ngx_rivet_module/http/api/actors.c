@@ -31,12 +31,12 @@ ngx_http_rivet_actor_commit(ngx_http_rivet_record_t *record)
     ngx_str_t          new_owner = ngx_http_rivet_actor_new_owner(record);
     ngx_rivet_actor_t *actor = &record->edit->actor;
 
-    if (record->body) {
-        ngx_rivet_actor_assign(actor, &new_owner);
-
-    } else {
-        ngx_rivet_actor_destroy(actor);
+    if (record->body == NULL) {
+        return ngx_rivet_saved_destroy(&record->call->gateway->saved,
+                                       record->edit);
     }
+
+    ngx_rivet_actor_assign(actor, &new_owner);
 
     return NGX_OK;
 }
@@ -188,7 +188,7 @@ ngx_http_rivet_actor_is_unchanged(ngx_http_rivet_record_t *record)
 }
 
 
-/* Nobody tells a worker of a destruction, so it may still run the actor. */
+/* A worker may not have heard of a destruction, and still run the actor. */
 
 static ngx_int_t
 ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)

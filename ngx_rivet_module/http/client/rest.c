@@ -255,9 +255,8 @@ ngx_http_rivet_rest_change(ngx_rivet_edit_t *edit)
 
     ctx->rest->destroying = 1;
 
-    ngx_rivet_actor_destroy(&edit->actor);
-
-    return NGX_OK;
+    return ngx_rivet_saved_destroy(
+        &ngx_http_rivet_main_conf(ctx->request)->saved, edit);
 }
 
 
