@@ -11,19 +11,14 @@ It needs Debian's python3-aiohttp, and takes its API token from RIVET_TOKEN.
 
 import argparse
 import asyncio
-import contextlib
 import json
 import os
 import secrets
-import shutil
 import signal
 import sys
-import tempfile
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -35,50 +30,19 @@ class Refused(Exception):
     """Nothing was done, so the gateway may send the request elsewhere."""
 
 
+class Lost(Exception):
+    """A save may or may not have been stored."""
+
+
 @dataclass
 class Counter:
-    """Its state is the name of the one file in a folder that all workers share.
-
-    A rename is then a compare-and-swap, and it takes no lock that a frozen
-    worker could keep. A database does it with "WHERE generation = ?".
-    """
-
-    folder: Path
+    actor: str
     generation: int
-    born: int  # tells an actor from a destroyed one of the same ID
-    count: int = 0
+    ticket: str
+    count: int
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # one save at a time
     sockets: set[web.WebSocketResponse] = field(default_factory=set)
-
-    def file(self, count: int) -> Path:
-        return self.folder / f"{self.generation}_{self.born}_{count}"
-
-    def fence(self) -> bool:
-        """Takes the state over, after which no older generation can touch it."""
-        draft = Path(tempfile.mkdtemp(prefix="~", dir=self.folder.parent))
-        (draft / "0_0_0").touch()
-        try:
-            draft.rename(self.folder)
-        except OSError:  # it is there already
-            shutil.rmtree(draft)
-        for old in self.folder.iterdir():
-            generation, born, count = map(int, old.name.split("_"))
-            self.count = count if born == self.born else 0
-            with contextlib.suppress(FileNotFoundError):
-                if generation <= self.generation:
-                    old.rename(self.file(self.count))
-                    return True
-        return False
-
-    def add(self, amount: int) -> int:
-        try:
-            self.file(self.count).rename(self.file(self.count + amount))
-        except FileNotFoundError:
-            raise Refused from None
-        self.count += amount
-        if amount:
-            news = [s.send_json({"count": self.count}) for s in self.sockets]
-            asyncio.gather(*news, return_exceptions=True)
-        return self.count
+    released: bool = False
 
 
 def now() -> float:
@@ -101,138 +65,136 @@ class Worker:
     def __init__(self, options: argparse.Namespace, http: aiohttp.ClientSession):
         self.options = options
         self.http = http
-        self.gateways: deque[str] = deque(options.api)
+        self.gateways: deque[str] = deque(url.rstrip("/") for url in options.api)
         self.lease: float = options.lease_ms / 1000
         self.counters: dict[str, Counter] = {}
-        self.checks: dict[str, asyncio.Task[None]] = {}
-        self.draining = False
         self.start_afresh()
 
     def start_afresh(self) -> None:
         self.id = f"{self.options.name}-{secrets.token_hex(4)}"
         self.lease_end = 0.0
-        for actor in list(self.counters):
-            self.stop(actor)
+        for counter in list(self.counters.values()):
+            self.stop(counter)
 
-    def stop(self, actor: str) -> None:
-        if counter := self.counters.pop(actor, None):
-            closing = [s.close(code=1012) for s in counter.sockets]
-            asyncio.gather(*closing, return_exceptions=True)
+    def stop(self, counter: Counter) -> None:
+        asyncio.gather(*(s.close(code=1012) for s in counter.sockets), return_exceptions=True)
+        if self.counters.get(counter.actor) is counter and not counter.released:
+            del self.counters[counter.actor]
 
-    async def call(self, method: str, path: str, body: object = None,
-                   patience: float = 5) -> tuple[int, Any]:
-        """Keeps to one gateway until it fails. No answer counts as a 503."""
-        gateway = self.gateways[0]
-        url = f"{gateway.rstrip('/')}/{path}"
-        timeout = aiohttp.ClientTimeout(total=patience)
-        try:
-            async with self.http.request(method, url, json=body, timeout=timeout) as reply:
-                status, answer = reply.status, await reply.json(content_type=None)
-        except (aiohttp.ClientError, asyncio.TimeoutError, ValueError) as cause:
-            status, answer = 503, f"{url}: {str(cause) or type(cause).__name__}"
-        if status >= 500 and self.gateways[0] == gateway:
-            self.gateways.rotate(-1)
-        return status, answer
-
-    async def insist(self, method: str, path: str, body: object = None) -> None:
-        deadline = now() + self.lease
-        while (await self.call(method, path, body))[0] >= 500 and now() < deadline:
+    async def call(self, method: str, path: str, line: object = None, data: bytes = b"",
+                   until: float = 0) -> tuple[int, bytes]:
+        """Keeps to one gateway until it fails, and repeats up to the time `until`."""
+        body = json.dumps(line).encode() + b"\n" + data if line is not None else None
+        timeout = aiohttp.ClientTimeout(total=max(self.lease / 3, 1))
+        while True:
+            gateway = self.gateways[0]
+            try:
+                async with self.http.request(method, f"{gateway}/{path}", data=body,
+                                             timeout=timeout) as reply:
+                    status, answer = reply.status, await reply.read()
+            except (aiohttp.ClientError, asyncio.TimeoutError) as cause:
+                status, answer = 503, f"{gateway}: {cause!r}".encode()
+            if status >= 500 and self.gateways[0] == gateway:
+                self.gateways.rotate(-1)
+            if status < 500 or now() >= until:
+                return status, answer
             await asyncio.sleep(0.1)
 
     async def keep_lease(self) -> None:
         """Duty 3. A renewal has no members, so it cannot register a dead ID anew."""
-        record = {
-            "address": f"{self.options.host}:{self.options.port}",
-            "pool": self.options.pool,
-            "lease_ms": self.options.lease_ms,
-        }
+        record = {"address": f"{self.options.host}:{self.options.port}",
+                  "pool": self.options.pool, "lease_ms": self.options.lease_ms}
         while True:
             sent, new = now(), self.lease_end == 0
-            status, reply = await self.call("PUT", f"workers/{self.id}", record if new else {},
-                                            patience=max(self.lease / 3, 1))
+            status, reply = await self.call("PUT", f"workers/{self.id}", record if new else {})
             if status == 200:
                 self.lease_end = sent + self.lease
                 if new:
                     print(f"ready {self.id}", flush=True)
             elif status == 409:
-                if self.draining:
-                    return
                 self.start_afresh()
             else:
                 hint = {401: "; check RIVET_TOKEN", 404: "; check --api"}.get(status, "")
-                print(f"no lease: {status} {reply}{hint}", file=sys.stderr)
-            pause = self.lease / 3 if status == 200 else 0.25
-            await asyncio.sleep(sent + pause - now())
+                print(f"no lease: {status} {reply!r}{hint}", file=sys.stderr)
+            await asyncio.sleep(sent + (self.lease / 3 if status == 200 else 0.25) - now())
 
-    async def take(self, actor: str, generation: int) -> None:
-        """Duty 2."""
-        me = self.id
-        status, record = await self.call("GET", f"actors/{actor}")
-        if (status == 200 and self.id == me and not self.draining and not record.get("destroyed")
-                and (record["worker_id"], record.get("generation", 0)) == (me, generation)):
-            counter = Counter(self.options.data / actor, generation, record.get("create_ts", 0))
-            if counter.fence():
-                self.stop(actor)
-                self.counters[actor] = counter
+    async def take(self, worker: str, actor: str, generation: int) -> Counter:
+        """Duty 2. Taking over is safe to repeat, so the first answer is as good as any."""
+        held = self.counters.get(actor)
+        if worker == self.id and (not held or held.generation < generation):
+            status, answer = await self.call(
+                "POST", f"state/{actor}?worker={worker}&generation={generation}")
+            held = self.counters.get(actor)
+            if status == 200 and worker == self.id and (not held or held.generation < generation):
+                if held:
+                    self.stop(held)
+                line, _, data = answer.partition(b"\n")
+                held = Counter(actor, generation, json.loads(line)["ticket"], int(data or 0))
+                self.counters[actor] = held
+        if worker != self.id or not held or held.generation != generation:
+            raise Refused
+        return held
 
-    async def admit(self, request: web.BaseRequest) -> Counter:
-        """Duty 1. Requests that bring a new generation share one check of it."""
-        actor = request.headers["x-rivet-actor"]
-        generation = int(request.headers["x-rivet-actor-generation"])
-        if request.headers["x-rivet-worker"] != self.id:
-            raise Refused
-        if actor not in self.counters or self.counters[actor].generation < generation:
-            if actor not in self.checks:
-                self.checks[actor] = asyncio.create_task(self.take(actor, generation))
-                self.checks[actor].add_done_callback(lambda _: self.checks.pop(actor))
-            await asyncio.shield(self.checks[actor])
-        if actor not in self.counters or self.counters[actor].generation != generation:
-            raise Refused
-        return self.counters[actor]
-
-    def add(self, counter: Counter, amount: int) -> int:
-        """Every read and write comes through here, with no await on the way."""
-        if now() >= self.lease_end or self.counters.get(counter.folder.name) is not counter:
-            raise Refused
-        return counter.add(amount)
+    async def add(self, counter: Counter, amount: int) -> int:
+        """Every read and write comes through here."""
+        async with counter.lock:
+            if (now() >= self.lease_end or counter.released
+                    or self.counters.get(counter.actor) is not counter):
+                raise Refused
+            count = counter.count + amount
+            if amount:
+                status, answer = await self.call(
+                    "PUT", f"state/{counter.actor}", {"ticket": counter.ticket}, b"%d" % count,
+                    until=now() + self.lease)
+                if status != 200:
+                    self.stop(counter)
+                    raise Lost(answer.decode())
+                counter.ticket, counter.count = json.loads(answer)["ticket"], count
+                news = [s.send_json({"count": count}) for s in counter.sockets]
+                asyncio.gather(*news, return_exceptions=True)
+            return count
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         body = await request.read()  # to its end, even before a refusal
         try:
-            counter = await self.admit(request)
+            headers = request.headers
+            counter = await self.take(headers["x-rivet-worker"], headers["x-rivet-actor"],
+                                      int(headers["x-rivet-actor-generation"]))
             if request.path.startswith("/websocket"):
                 return await self.serve_socket(request, counter)
-            reply = self.serve(request, body, counter)
-        except Refused:
+            reply = await self.serve(request, body, counter)
+        except Refused:  # duty 1
             return error(421, "wrong_worker", "this worker does not own the actor now")
+        except Lost as cause:
+            return error(502, "save_failed", f"the request may or may not have counted: {cause}")
         except (KeyError, TypeError, ValueError) as cause:
             return error(400, "invalid_request", repr(cause))
-        print("ran", self.id, counter.folder.name, counter.generation, request.raw_path, flush=True)
+        print("ran", self.id, counter.actor, counter.generation, request.raw_path, flush=True)
         return reply
 
-    def serve(self, request: web.BaseRequest, body: bytes, counter: Counter) -> web.Response:
+    async def serve(self, request: web.BaseRequest, body: bytes, counter: Counter) -> web.Response:
         match request.method, request.path.split("/")[1:]:
             case "POST", ["action", "increment"]:
                 amount, *_ = json.loads(body)["args"] or [1]
-                return web.json_response({"output": self.add(counter, amount_of(amount))})
+                return web.json_response({"output": await self.add(counter, amount_of(amount))})
             case "POST", ["action", "getCount"]:
-                return web.json_response({"output": self.add(counter, 0)})
+                return web.json_response({"output": await self.add(counter, 0)})
             case method, ["request", *_]:
-                count = self.add(counter, int(method == "POST"))
+                count = await self.add(counter, int(method == "POST"))
                 return web.json_response(
                     {"count": count, "worker": self.id, "generation": counter.generation})
         return error(404, "action_not_found", "expected increment, getCount or /request/")
 
     async def serve_socket(self, request: web.BaseRequest, counter: Counter) -> web.StreamResponse:
-        self.add(counter, 0)  # a refusal must come before the handshake
+        await self.add(counter, 0)  # a refusal must come before the handshake
         socket = web.WebSocketResponse(protocols=["rivet"])
         await socket.prepare(request)
         counter.sockets.add(socket)
         try:
-            await socket.send_json({"count": self.add(counter, 0)})
+            await socket.send_json({"count": await self.add(counter, 0)})
             async for message in socket:
-                self.add(counter, amount_of(json.loads(message.data)))
-        except Refused:
+                await self.add(counter, amount_of(json.loads(message.data)))
+        except (Refused, Lost):
             await socket.close(code=1012)
         except (TypeError, ValueError):
             await socket.close(code=1003, message=b"expected a whole number")
@@ -240,23 +202,25 @@ class Worker:
             counter.sockets.discard(socket)
         return socket
 
-    async def hand_over(self, actor: str) -> None:
-        """Duty 4. The gateway rewrites the record and publishes the purge."""
-        self.stop(actor)
-        await self.insist("PUT", f"actors/{actor}?from={self.id}", {"worker_id": None})
+    async def hand_over(self, counter: Counter) -> None:
+        async with counter.lock:
+            counter.released = True  # it stays in the table, so that it is not taken again
+        self.stop(counter)
+        await self.call("PUT", f"actors/{counter.actor}?from={self.id}", {"worker_id": None},
+                        until=now() + self.lease)
 
-    async def drain(self) -> None:
-        self.draining = True
-        await self.insist("PUT", f"workers/{self.id}", {"state": "draining"})
-        actors = list(self.counters)
-        for first in range(0, len(actors), 32):  # the others go on serving meanwhile
-            await asyncio.gather(*map(self.hand_over, actors[first:first + 32]))
-        await self.insist("DELETE", f"workers/{self.id}")
+    async def drain(self, lease: asyncio.Task[None]) -> None:
+        """Duty 4. Until its turn comes an actor is served, even one that is new here."""
+        await self.call("PUT", f"workers/{self.id}", {"state": "draining"}, until=now() + self.lease)
+        while batch := [c for c in self.counters.values() if not c.released][:32]:
+            await asyncio.gather(*map(self.hand_over, batch))
+        lease.cancel()
+        self.lease_end = 0
+        await self.call("DELETE", f"workers/{self.id}", until=now() + self.lease)
         await asyncio.sleep(LINGER)
 
 
 async def main(options: argparse.Namespace) -> None:
-    options.data.mkdir(parents=True, exist_ok=True)
     terminated = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
     token = os.environ.get("RIVET_TOKEN", "").strip()
@@ -267,8 +231,7 @@ async def main(options: argparse.Namespace) -> None:
         await web.TCPSite(runner, options.host.strip("[]"), options.port).start()
         lease = asyncio.create_task(worker.keep_lease())
         await terminated.wait()
-        await worker.drain()
-        lease.cancel()
+        await worker.drain(lease)
         await runner.cleanup()
 
 
@@ -276,7 +239,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="A worker that hosts counters.")
     parser.add_argument("--api", action="append", required=True, metavar="URL",
                         help="a gateway's rivet_api location; repeat it for others")
-    parser.add_argument("--data", type=Path, required=True, help="a folder that all workers share")
+    parser.add_argument("--data", help=argparse.SUPPRESS)
     parser.add_argument("--host", default="127.0.0.1", help="where gateways reach this worker")
     parser.add_argument("--port", type=int, default=7000)
     parser.add_argument("--name", default="counter", help="how its IDs begin")

@@ -12,7 +12,7 @@ export async function exampleWorker(lab, gateways, { name = `w${++started}`, lea
   const port = await freePort();
   const child = startProgram(path.join(root, 'docs/examples/worker.py'), [
     ...[gateways].flat().map((gateway) => `--api=${gateway.url}/_rivet/`),
-    `--data=${lab.dir}/counters`, `--port=${port}`, `--name=${name}`, `--lease-ms=${lease}`,
+    `--port=${port}`, `--name=${name}`, `--lease-ms=${lease}`,
   ], { log, env: { RIVET_TOKEN: token } });
   lab.defer(() => child.stop());
 

@@ -9,7 +9,7 @@ let lab, proxy, gw, one, two;
 before(async () => {
   lab = await createLab();
   proxy = await lab.proxy();
-  const site = actorSite('rivet_create on;');
+  const site = actorSite('rivet_create on; rivet_timeout 3s;');
   gw = await lab.gateway({ ...site, server: site.server + apiSite(), via: proxy });
   [one, two] = await Promise.all([exampleWorker(lab, gw), exampleWorker(lab, gw)]);
 });
@@ -42,14 +42,16 @@ test('the example worker counts by action, raw request and socket', async () => 
   assert.deepEqual((await action('increment', [])).json, { output: 5 });
 });
 
-test('it refuses what the record does not give it, and what a newer generation has fenced', async () => {
+test('it refuses what the record does not give it, and cannot save once a newer generation has taken over', async () => {
   await assign('a2', one);
   for (const refused of [direct(one, 'a2', 1, { id: two.id, body: 'x'.repeat(500000) }), direct(two, 'a2', 1), direct(one, 'a2', 2), direct(one, 'none', 0)]) {
     assertRefused(await refused, 421, 'actor.wrong_worker');
   }
   assert.equal((await direct(one, 'a2', 1)).json.count, 1);
   assert.equal((await direct(two, 'a2', await assign('a2', two))).json.count, 2);
+  assertRefused(await direct(one, 'a2', 1), 502, 'actor.save_failed', /fenced/);
   assertRefused(await direct(one, 'a2', 1), 421, 'actor.wrong_worker');
+  assert.equal((await direct(two, 'a2', 2)).json.count, 3);
 });
 
 test('an actor that is destroyed and made again counts from nothing', async () => {
@@ -58,6 +60,20 @@ test('an actor that is destroyed and made again counts from nothing', async () =
   assert.equal((await count()).json.count, 2);
   await gw.delete(`/_rivet/actors/${actor}?force`);
   assert.equal((await count()).json.count, 1);
+});
+
+test('while it drains, it serves an actor that it has not seen', async () => {
+  const worker = await exampleWorker(lab, gw);
+  await Promise.all([assign('seen', worker), assign('unseen', worker)]);
+  await gw.get('/gateway/seen/request/');
+  const slow = proxy.rule({ method: 'PUT', key: 'actors/seen' }, { hold: true });
+  worker.kill('SIGTERM');
+  await slow.reached();
+  const { status, json } = await gw.post('/gateway/unseen/request/');
+  slow.release();
+  assert.deepEqual([status, json.worker], [200, worker.id]);
+  await until(async () => (await lab.bucket.json(`workers/${worker.id}`)).state === 'dead');
+  assert.equal((await gw.post('/gateway/unseen/request/')).json.count, 2);
 });
 
 test('it pauses when the store is down for longer than its lease, and resumes under the same ID', async () => {
