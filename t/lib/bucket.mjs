@@ -22,12 +22,12 @@ export async function sendToStore(server, target, options) {
 }
 
 /** Sends one signed, path-style request to an S3 server. Names of headers are lower-case. */
-export function s3Request(server, method, path, { query = {}, headers, body = '' } = {}) {
+export function s3Request(server, method, path, { query = {}, headers, body = '', service = 's3' } = {}) {
   body = toBytes(body);
   const uri = path.split('/').map(encode).join('/');
   const search = Object.keys(query).sort().map((name) => `${name}=${encode(query[name])}`).join('&');
   const date = new Date().toISOString().replace(/[-:]|\.\d+/g, '');
-  const scope = [date.slice(0, 8), server.region, 's3', 'aws4_request'];
+  const scope = [date.slice(0, 8), server.region, service, 'aws4_request'];
   const all = { ...headers, host: `127.0.0.1:${server.port}`, 'x-amz-content-sha256': sha256(body), 'x-amz-date': date };
   const signed = Object.fromEntries(Object.keys(all).sort().map((name) => [name, all[name]]));
   const names = Object.keys(signed).join(';');
