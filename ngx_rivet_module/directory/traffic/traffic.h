@@ -6,7 +6,7 @@
 #ifndef NGX_RIVET_TRAFFIC_H
 #define NGX_RIVET_TRAFFIC_H
 
-#include "core/histogram.h"
+#include "core/stats/histogram.h"
 #include "core/zone.h"
 #include "directory/directory.h"
 #include "directory/traffic/health.h"
