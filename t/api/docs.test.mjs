@@ -42,7 +42,7 @@ test('docs/api.md lists every error of the API, and no other', () => {
   const source = fs.readdirSync(path.join(root, dir)).map((name) => read(`${dir}/${name}`)).join('');
   assert.deepEqual(
     found(api.split('## Errors')[1], /`((?!group)\w+\.\w+)`/g),
-    found(source, /"((?:api|auth|actor|worker|config)\.(?!update)\w+)"/g),
+    found(source, /"((?:api|auth|actor|worker|config|state)\.(?!update)\w+)"/g),
   );
 });
 

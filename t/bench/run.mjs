@@ -10,6 +10,7 @@ import { missed } from './report.mjs';
 import { roundTrip } from './round-trip.mjs';
 import * as routing from './routing.mjs';
 import { site } from './site.mjs';
+import * as state from './state.mjs';
 import * as streams from './streams.mjs';
 
 const rows = {
@@ -33,6 +34,8 @@ const rows = {
   purge: [cache.purgeCost, 'Gateway CPU per purge, request and broadcast included'],
   hit: [cache.cacheHit, 'Gateway CPU per cache hit'],
   survival: [cache.survival, 'The cache after 100,000 purges of other URLs'],
+  saves: [state.saves, 'Saves of 4 KiB by 16 actors at once, each one after another'],
+  alarms: [state.alarms, '10,000 alarms of sleeping actors, due in the same second'],
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(rows);

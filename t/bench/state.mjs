@@ -28,12 +28,11 @@ async function onEachStore(lab, count, measure) {
     const api = { post: (path) => gateway.post(path, '', { agent }), put: (path, body) => gateway.put(path, body, { agent }) };
     await untilReady(gateway);
     ok(await gateway.put('/_rivet/workers/w1', { address: '127.0.0.1:1' }));
-    const start = Date.now();
     const actors = await inParallel(range(count), 16, async (i) => {
       await record(`a${i}`, { worker_id: 'w1', generation: 1, create_id: 'c' });
       return { id: `a${i}`, held: await takeOver(api, `a${i}`, 'w1', 1) };
     });
-    await measure({ name, gateway, api, actors, record, setUp: Date.now() - start });
+    await measure({ name, gateway, api, actors, record });
     await gateway.stop();
   }
 }
@@ -50,9 +49,15 @@ export const saves = (lab) => onEachStore(lab, 16, async ({ name, gateway, api, 
   figure(`${name}: gateway CPU per save`, cost, 'µs');
 });
 
-export const alarms = (lab) => onEachStore(lab, scaled(10000), async ({ name, gateway, api, actors, record, setUp }) => {
+export const alarms = (lab) => onEachStore(lab, scaled(10000), async ({ name, gateway, api, actors, record }) => {
   const stream = await listenAs(gateway, 'w1');
-  const second = Date.now() + 3 * setUp + 2000;
+  const start = Date.now();
+  const sample = actors.slice(0, actors.length / 20);
+  await inParallel(sample, 16, async (actor) => {
+    actor.held = await save(api, actor.id, actor.held, '', { alarm: start + 1e7 });
+  });
+  // Far enough ahead for all of them to be set.
+  const second = Date.now() + 40 * (Date.now() - start) + 2000;
   await inParallel(actors, 16, async ({ id, held }, i) => {
     await save(api, id, held, '', { alarm: second + i % 1000 });
     await record(id, { worker_id: null, generation: 2, create_id: 'c' });
@@ -68,7 +73,7 @@ export const alarms = (lab) => onEachStore(lab, scaled(10000), async ({ name, ga
     }
     stream.events.length = 0;
     return late.size === actors.length;
-  }, { timeout: 3 * setUp + 300000, every: 20 });
+  }, { timeout: second - Date.now() + 300000, every: 20 });
   await inParallel(due, 16, async ({ actor, generation, alarm }) => {
     const held = await takeOver(api, actor, 'w1', generation);
     assert.equal(held.alarm, alarm);

@@ -2,15 +2,15 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { untilReady } from '../lib/api.mjs';
 import { inParallel, range, until } from '../lib/index.mjs';
-import { createCluster, entryKey, listenAs, moveTo, ok, save, takeOver } from './site.mjs';
+import { createCluster, entryKey, listenAs, moveTo, ok, save, stateSite, takeOver } from './site.mjs';
 
 const sleepOn = async (gw, actor) => ok(await gw.put(`/_rivet/actors/${actor}?force`, { worker_id: null }));
 const nextNotice = async (stream) => JSON.parse((await stream.next()).data);
 const untilNoEntries = (lab) => until(async () => (await lab.bucket.keys('alarms/')).length === 0, { every: 50 });
 
 /** A cluster in which only w1 can be given actors. */
-async function setUp(t) {
-  const cluster = await createCluster(t);
+async function setUp(t, options) {
+  const cluster = await createCluster(t, options);
   ok(await cluster.gw.delete('/_rivet/workers/w2'));
   return cluster;
 }
@@ -93,7 +93,7 @@ describe('an alarm', { concurrency: 3 }, () => {
   });
 
   test('that is far off makes an idle gateway list nothing between its half-minutes', async (t) => {
-    const { proxy, gw } = await setUp(t);
+    const { proxy, gw } = await setUp(t, { http: `${stateSite().http} rivet_broadcast poll=250ms;` });
     await until(() => proxy.count({ key: 'alarms/' }));
     await save(gw, 'a1', await moveTo(gw, 'a1', 'w1'), '', { alarm: Date.now() + 1e7 });
     const untilPolls = (n) => until(() => proxy.count({ method: 'LIST', key: 'heads/' }) >= n);

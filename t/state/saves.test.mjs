@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import net from 'node:net';
 import { after, before, test } from 'node:test';
 import { assertRefused } from '../lib/api.mjs';
-import { random, range, until } from '../lib/index.mjs';
+import { mustRun, provide, random, range, root, until } from '../lib/index.mjs';
 import { createCluster, frame, moveTo, ok, runCleanups, save, takeOver, trySave, tryTakeOver } from './site.mjs';
 
 const MiB = 2 ** 20;
@@ -150,4 +151,15 @@ test('stalled uploads are bounded, and hold up no small save, lease or lookup', 
   for (const res of await Promise.all([gw.put('/_rivet/workers/w1', {}), gw.get('/gateway/b2/'), gw.post('/_rivet/publish/a', {})])) ok(res);
   hold.release();
   await Promise.all(stalled);
+});
+
+test('the examples in docs/state.md print what the page shows', async () => {
+  const page = fs.readFileSync(`${root}/docs/state.md`, 'utf8');
+  const lines = [...page.matchAll(/^```console\n(.*?)^```/gms)].flatMap(([, block]) => block.trimEnd().split('\n'));
+  const commands = lines.filter((line) => line.startsWith('$ ')).map((line) => `${line.slice(2)}; echo`);
+  const shown = lines.filter((line) => !line.startsWith('$ ')).join('\n').replace(/[$()*+.?[\\\]^{|}]/g, '\\$&').replaceAll('…', '.+');
+  ok(await gw.put('/_rivet/actors/room', { worker_id: 'w1' }));
+  const script = `api() { ${provide('curl')} -sS "${gw.url}/_rivet/$1" "\${@:2}"; }\n${commands.join('\n')}`;
+  const { stdout } = await mustRun('bash', ['-c', script], { env: { PATH: '/usr/bin:/bin' } });
+  assert.match(stdout.replace(/\n+/g, '\n').trim(), new RegExp(`^${shown}$`));
 });
