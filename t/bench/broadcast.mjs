@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
-import { Bucket, createLab, deferred, inParallel, range, sleep, until } from '../lib/index.mjs';
+import { Bucket, createLab, deferred, freePort, inParallel, range, sleep, until } from '../lib/index.mjs';
 import { metric, rivetNginx } from './contenders.mjs';
 import { DURATION, cpuPer, median, pathFile, percentile, scaled, sum, wrk } from './measure.mjs';
 import { plainPoller, plainPublisher } from './plain-protocol.mjs';
@@ -37,11 +37,12 @@ async function subLab(parent) {
 const purge = async (gateway, data) => assert.equal((await gateway.post('/api/publish/cache.purge', data)).status, 200);
 
 /** Gateways that know each other, each behind a slow store of its own, with or without a URL. */
-async function cluster(lab, size, withUrl) {
+async function cluster(lab, size, withUrl, options) {
   const nodes = await inParallel(range(size), 4, async (i) => {
-    const via = await slowStore(lab);
-    const http = ({ url }) => `rivet_node gw${i} ${withUrl ? `url=${url}/api` : ''};`;
-    return { via, gateway: await rivetNginx(lab, { via, http }) };
+    const [via, address] = [await slowStore(lab), `127.0.0.1:${await freePort()}`];
+    const http = `rivet_node gw${i} ${withUrl ? `url=http://${address}` : ''};
+      server { listen ${address}; location / { rivet_api; rivet_tokens off; } }`;
+    return { via, gateway: await rivetNginx(lab, { via, http, ...options }) };
   });
   for (const { gateway } of nodes) {
     await until(async () => await metric(gateway, 'rivet_logs') === (withUrl ? size : 0));
@@ -56,43 +57,48 @@ async function plainPair(lab, deliver) {
   return { readers: 1, publish: (data) => publish({ subject: 'cache.purge', data }) };
 }
 
-const gateways = (size, withUrl) => async (lab, deliver) => {
-  const [publisher, ...readers] = await cluster(lab, size, withUrl);
+const gateways = (size, withUrl, options) => async (lab, deliver) => {
+  const [publisher, ...readers] = await cluster(lab, size, withUrl, options);
   // A subscriber hears of a purge once its gateway has applied it.
   await Promise.all(readers.map(({ gateway }) => subscribe(gateway, 'cache.purge', deliver)));
   return { readers: readers.length, publish: (data) => purge(publisher.gateway, data) };
 };
 
-/** The time until the last reader has applied it, for each of `events` purges. */
+/** For each of `events` purges, the times until it is `stored`, and `applied` by the last reader. */
 async function delays(parent, start, events) {
   let arrive;
   const { readers, publish } = await start(await subLab(parent), (data) => arrive(data));
-  const times = [];
+  const times = { stored: [], applied: [] };
   for (const i of range(1 + events)) {
     await sleep(150 + Math.random() * 500);
     const [sent, heard, all, begin] = [{ urls: [`/page/${i}`] }, [], deferred(), performance.now()];
     arrive = (data) => heard.push(data) === readers && all.resolve(performance.now());
-    const [end] = await Promise.all([all.promise, publish(sent)]);
+    const [applied, stored] = await Promise.all([all.promise, publish(sent).then(() => performance.now())]);
     heard.forEach((data) => assert.deepEqual(data, sent));
-    if (i > 0) times.push(end - begin); // the first one makes the log, or the connections
+    if (i === 0) continue; // it makes the log, or the connections
+    times.stored.push(stored - begin);
+    times.applied.push(applied - begin);
   }
   return times;
 }
 
 export async function delay(lab) {
   const pairs = { 'plain': plainPair, 'default': gateways(2, false), 'url=': gateways(2, true) };
+  if (process.env.RIVET_RELEASED) pairs.released = gateways(2, false, { module: process.env.RIVET_RELEASED });
   const results = await Promise.all(Object.values(pairs).map((start) => delays(lab, start, scaled(60))));
   Object.keys(pairs).forEach((name, i) => {
-    figure(`${name}, p50`, median(results[i]), 'ms', { atMost: { 'default': 126, 'url=': 60 }[name] });
-    figure(`${name}, p95`, percentile(results[i], 95), 'ms');
+    figure(`${name}, p50`, median(results[i].applied), 'ms', { atMost: { 'default': 126, 'url=': 60 }[name] });
+    figure(`${name}, p95`, percentile(results[i].applied, 95), 'ms');
+    figure(`${name}, until the publisher is answered, p50`, median(results[i].stored), 'ms');
   });
-  figure('default / plain, p50', median(results[1]) / median(results[0]), '×', { atMost: 0.5 });
+  figure('default / plain, p50', median(results[1].applied) / median(results[0].applied), '×', { atMost: 0.5 });
 }
 
 export async function manyGateways(lab) {
-  const times = await delays(lab, gateways(20, true), scaled(150));
-  figure('until the last of 19 others, p50', median(times), 'ms');
-  figure('until the last of 19 others, p99', percentile(times, 99), 'ms', { atMost: 120 });
+  const { stored, applied } = await delays(lab, gateways(20, true), scaled(150));
+  figure('until the publisher is answered, p50', median(stored), 'ms');
+  figure('until the last of 19 others, p50', median(applied), 'ms');
+  figure('until the last of 19 others, p99', percentile(applied, 99), 'ms', { atMost: 120 });
 }
 
 /** Counts every request of an idle gateway, after each in its cluster has published. */
