@@ -11,7 +11,7 @@
 #define NGX_RIVET_BATCH_PAUSE 100 /* ms */
 #endif
 
-#define NGX_RIVET_BATCH_BURST 50  /* events */
+#define NGX_RIVET_BATCH_BURST 50 /* events */
 
 
 static ngx_int_t
