@@ -202,13 +202,13 @@ export class Slot {
     this.open = false;
     await this.started;
     await this.#responsesEnded(deadline);
+    for (const response of this.#responses) if (!response.writableEnded) response.destroy();
     try {
       await this.#host?.stop?.(this.#reason);
     } catch (error) {
       this.#log('failed to stop', error);
     }
 
-    for (const response of this.#responses) if (!response.writableEnded) response.destroy();
     for (const socket of this.sockets) closeSocket(socket, 1012, 'actor.stopped');
     await this.#actor?.saved();
     if (this.owned) await this.#changeRecord();

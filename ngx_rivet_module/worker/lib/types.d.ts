@@ -47,7 +47,7 @@ export interface Host {
   socket?(socket: WebSocket, request: IncomingMessage): void | Promise<void>;
   /** The alarm is due. This is called again and again until a save changes or clears it. */
   alarm?(): void | Promise<void>;
-  /** The last call. Responses and sockets that are still open afterwards are closed. */
+  /** The last call. Responses have ended or been cut off by now, and sockets are closed afterwards. */
   stop?(reason: StopReason): void | Promise<void>;
 }
 

@@ -16,8 +16,8 @@ import { requestIds } from './wire.js';
  * @import { TunnelMessage } from './wire.js'
  */
 
-/** An alarm that has been due for this long in a running actor has been acted on. */
-const ALARM_HANDLED = 1000;
+/** How late the runtime's own timer for an alarm may be. */
+const TIMER_SLACK = 100;
 
 /** @type {Record<StopReason, `${Envoy.StopActorReason}`>} */
 const stopReasons = { released: 'SleepIntent', handover: 'GoingAway', destroyed: 'Destroy', lost: 'Lost' };
@@ -45,6 +45,7 @@ export class ActorHost {
   #reason;
   #wantsDestruction = false;
   #stopSent = 0;
+  #lastCommit = 0;
   /** @type {Signal | undefined} */
   #stopped;
   /** When the alarm that the runtime announced in this start is due, or was announced if that is later. */
@@ -158,6 +159,16 @@ export class ActorHost {
   }
 
   /**
+   * A sleeping actor stays on this worker only for its sockets. It learns at its next start which have gone.
+   * @param {ClientSocket} socket
+   */
+  socketClosed(socket) {
+    if (this.#state !== 'asleep') return;
+    socket.detach();
+    if (this.sockets.size === 0) this.#leave();
+  }
+
+  /**
    * @param {Tunnel} tunnel
    * @param {TunnelMessage} message
    */
@@ -182,6 +193,11 @@ export class ActorHost {
       const { code, message } = val.state.val;
       this.#halt(code === 'Ok' ? undefined : message ?? 'no cause given');
     }
+  }
+
+  /** @param {number} time By the runtime's clock. */
+  committing(time) {
+    if (this.#state !== 'stopping') this.#lastCommit = time;
   }
 
   /** @param {string} cause */
@@ -270,13 +286,14 @@ export class ActorHost {
   }
 
   #sleep() {
-    // The runtime never clears an alarm, and the gateway repeats one until it is cleared.
-    const { alarm } = this.actor;
-    if (alarm !== null && Math.max(alarm, this.#alarmDue + ALARM_HANDLED) <= this.#stopSent) this.#setAlarm(null);
+    // The runtime does not say when it has acted on its last alarm, but acting on one takes a commit. In doubt the
+    // actor starts again, and then announces what it still waits for.
+    const actedOn = this.#alarmDue <= Math.min(this.#lastCommit, this.#stopSent - TIMER_SLACK);
+    if (actedOn && (this.actor.alarm ?? Infinity) <= this.#stopSent) this.#setAlarm(null);
 
     this.sockets.forEach((socket) => socket.detach());
     const alarmIsDue = (this.actor.alarm ?? Infinity) <= Date.now();
-    if (alarmIsDue || this.#waiting.length > 0 || [...this.sockets].some((socket) => socket.hasNews)) this.wake();
+    if (alarmIsDue || this.#waiting.length > 0 || [...this.sockets].some((socket) => socket.hasMessages)) this.wake();
     else if (this.sockets.size === 0) this.#leave();
   }
 

@@ -157,6 +157,7 @@ export class Link {
         const { data } = message.val;
         const host = this.hosts.get(data.actorId);
         const current = host && Number(('expectedGeneration' in data && data.expectedGeneration) || host.generation) === host.generation;
+        if (current && 'nowMs' in data) host.committing(Number(data.nowMs));
         answerSqlite(this, message, current ? host.database : undefined, (cause) => host?.storageFailed(cause));
       }
     }

@@ -57,8 +57,8 @@ export class ClientSocket {
   }
 
   /** Whether a sleeping actor has to wake for it. */
-  get hasNews() {
-    return this.#pending.length > 0 || this.#clientClose !== undefined;
+  get hasMessages() {
+    return this.#pending.length > 0;
   }
 
   /** Tells the running actor of the socket. */
@@ -79,7 +79,7 @@ export class ClientSocket {
   /** The actor has gone to sleep. */
   detach() {
     this.#attached = false;
-    if (!this.canHibernate) this.close(1000, 'actor.stopped');
+    if (!this.canHibernate || (this.#clientClose && !this.hasMessages)) this.close(1000, 'actor.stopped');
   }
 
   /**
@@ -174,7 +174,7 @@ export class ClientSocket {
     if (this.id === -1) return;
     this.#clientClose = maySend(code) ? { code, reason } : { code: code === 1005 ? 1000 : 1011, reason: code === 1005 ? '' : 'ws.downstream_closed' };
     this.#passCloseOn();
-    if (this.id !== -1) this.host.wake();
+    this.host.socketClosed(this);
   }
 
   #passCloseOn() {

@@ -9,7 +9,8 @@
  */
 
 /**
- * Each actor's data is in SQLite. The runtime asks the older key-value store only for something to import.
+ * Each actor's data is in SQLite. In the engine's older key-value store, the runtime only looks for something to
+ * import, and leaves a copy of the inspector's token for Rivet's dashboard. So that store is empty, and stays so.
  * @param {Envoy.KvRequestData} request
  * @returns {Envoy.KvResponseData}
  */
@@ -18,10 +19,9 @@ export function answerKv({ tag }) {
   switch (tag) {
     case 'KvGetRequest': return { tag: 'KvGetResponse', val: nothing };
     case 'KvListRequest': return { tag: 'KvListResponse', val: nothing };
-    case 'KvDeleteRequest':
-    case 'KvDeleteRangeRequest': return { tag: 'KvDeleteResponse', val: null };
+    case 'KvPutRequest': return { tag: 'KvPutResponse', val: null };
     case 'KvDropRequest': return { tag: 'KvDropResponse', val: null };
-    default: return { tag: 'KvErrorResponse', val: { message: "ngx-rivet-worker does not have the engine's key-value store" } };
+    default: return { tag: 'KvDeleteResponse', val: null };
   }
 }
 
