@@ -7,6 +7,7 @@ import * as cache from './cache.mjs';
 import { largeBatch } from './large-batch.mjs';
 import { DURATION, LOAD_CORE, ROUNDS, pin } from './measure.mjs';
 import { missed } from './report.mjs';
+import * as rivetkit from './rivetkit.mjs';
 import { roundTrip } from './round-trip.mjs';
 import * as routing from './routing.mjs';
 import { site } from './site.mjs';
@@ -34,6 +35,7 @@ const rows = {
   purge: [cache.purgeCost, 'Gateway CPU per purge, request and broadcast included'],
   hit: [cache.cacheHit, 'Gateway CPU per cache hit'],
   survival: [cache.survival, 'The cache after 100,000 purges of other URLs'],
+  commits: [rivetkit.commits, "A small INSERT into a RivetKit actor's database"],
   saves: [state.saves, 'Saves of 4 KiB by 16 actors at once, each one after another'],
   alarms: [state.alarms, '10,000 alarms of sleeping actors, due in the same second'],
 };

@@ -1,63 +1,20 @@
 // The real Rivet engine behind rivet_fallback, and as the model for our answers.
 
 import assert from 'node:assert/strict';
-import fs from 'node:fs';
-import { createRequire } from 'node:module';
-import path from 'node:path';
 import { after, before, test } from 'node:test';
-import { fileURLToPath } from 'node:url';
 import { bearer, doorSite, keyedId, routed, token } from '../client/site.mjs';
-import { createLab, freePort, request, startProgram, until, websocket } from '../lib/index.mjs';
+import { createLab, request, until, websocket } from '../lib/index.mjs';
+import { patiently, startEngine } from './engine.mjs';
 
 process.env.RIVET_LOG_LEVEL = 'silent';
 const { createClient } = await import('rivetkit/client');
 
 let lab, worker, enginePort, front, alone;
 
-/** The engine sets a volume up at its first use. Meanwhile it turns commands away, and asks for them again. */
-async function patiently(call) {
-  const [outcome] = await until(async () => {
-    const result = await call().catch((error) => error);
-    const said = result instanceof Error ? result.message : result?.text;
-    return !(typeof said === 'string' && said.includes('volume_transition')) && [result];
-  }, { every: 100 });
-  if (outcome instanceof Error) throw outcome;
-  return outcome;
-}
-
-async function startEngine() {
-  const dir = path.join(lab.dir, 'engine');
-  const address = async () => ({ host: '127.0.0.1', port: await freePort() });
-  const config = {
-    telemetry: { enabled: false },
-    auth: { admin_token: token },
-    guard: await address(),
-    api_peer: await address(),
-    metrics: await address(),
-    storage: { log_directory: `${dir}/log`, balancing: { enabled: false }, auto_provision_partitions: true },
-    object_storage: { primary: { file_system: { path: `${dir}/objects` } } },
-  };
-  for (const name of ['log', 'objects']) fs.mkdirSync(path.join(dir, name), { recursive: true });
-  fs.writeFileSync(`${dir}/config.json`, JSON.stringify(config));
-
-  const start = (name, program, args) => {
-    const child = startProgram(program, args, { log: `${dir}/${name}.log`, env: { HOME: dir }, cwd: dir });
-    lab.defer(() => child.stop());
-  };
-  const answers = (target) => until(async () => (await request(config.guard.port, target, { headers: bearer })).status === 200, { timeout: 120000, every: 200, what: target });
-  const binary = createRequire(import.meta.url).resolve('@rivetkit/engine-cli-linux-x64-musl/rivet-engine');
-
-  start('engine', binary, ['--config', `${dir}/config.json`]);
-  await answers('/actors?namespace=default&name=counter');
-  start('host', process.execPath, [fileURLToPath(new URL('host.mjs', import.meta.url)), `http://127.0.0.1:${config.guard.port}`, token]);
-  await answers('/gateway/counter/request/?rvt-namespace=default&rvt-method=getOrCreate&rvt-key=first');
-  return config.guard.port;
-}
-
 before(async () => {
   lab = await createLab();
   worker = await lab.worker('w1');
-  enginePort = await startEngine();
+  ({ port: enginePort } = await startEngine(lab, new URL('host.mjs', import.meta.url).pathname));
   alone = await lab.gateway(doorSite(routed('/', 'rivet_create on; rivet_destroy on;')));
   front = await lab.gateway(doorSite(`
     ${routed('/', 'rivet_fallback @engine;')}

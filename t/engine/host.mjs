@@ -1,8 +1,6 @@
-// Hosts a counter on the engine: host.mjs ENDPOINT TOKEN
+// A counter that says that it is on the engine.
 
 import { actor, setup } from 'rivetkit';
-
-const [endpoint, token] = process.argv.slice(2);
 
 const counter = actor({
   state: { count: 0 },
@@ -16,4 +14,4 @@ const counter = actor({
   onRequest: () => Response.json({ engine: true }),
 });
 
-setup({ use: { counter }, endpoint, token, namespace: 'default' }).start();
+setup({ use: { counter } }).start();
