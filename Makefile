@@ -56,7 +56,7 @@ $(MODULE): $(OBJECTS) $(BUILD)/obj/modules.o
 	@echo "link $@"
 	@$(LINK) -o $@.new $^ $(LIBS) && mv $@.new $@
 
-demo: $(MODULE) test-tools
+demo: $(MODULE)
 	@docs/examples/demo
 
 # The same files as the package's.  Those under /etc are kept if they exist.

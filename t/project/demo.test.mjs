@@ -29,7 +29,9 @@ test('the demo', { concurrency: true }, (t) => Promise.all([
     for (const [line] of output.matchAll(/curl -H .*/g)) {
       answers.push(JSON.parse((await mustRun('bash', ['-c', `${line} --fail --noproxy '*'`])).stdout));
     }
-    assert.equal(answers.length, 5);
+    assert.equal(answers.length, 6);
+    assert.match(output, /Killed c[12],.*\n +worker c[12] said: Still here\n/);
+    assert.deepEqual(answers[5].output, ['Hello', 'Anyone here?', 'Still here']);
     assert.deepEqual([answers[0].output, answers[1].count], [16, 1]);
 
     child.kill('SIGTERM');
