@@ -38,7 +38,7 @@ half_dead(const char *name, const char *service, const struct addrinfo *req,
     static int listener;
 
     struct sockaddr_in silent = { .sin_family = AF_INET,
-                                  .sin_port = htons(atoi(name)),
+                                  .sin_port = htons(strtol(name, NULL, 10)),
                                   .sin_addr = { inet_addr("127.0.0.2") } };
 
     /* a listener whose queue is full drops further attempts */
@@ -143,14 +143,14 @@ certs(const char *path, char *moved)
 }
 
 
-#define MOVE_CERTS(type, name, second)                                         \
-    type name(const char *path, second argument)                               \
+#define MOVE_CERTS(result, name, path, type, second)                           \
+    result name(const char *path, type second)                                 \
     {                                                                          \
         char moved[PATH_MAX];                                                  \
-        return REAL(name)(certs(path, moved), argument);                       \
+        return REAL(name)(certs(path, moved), second);                         \
     }
 
-MOVE_CERTS(FILE *, fopen, const char *)
-MOVE_CERTS(FILE *, fopen64, const char *)
-MOVE_CERTS(int, stat, struct stat *)
-MOVE_CERTS(int, stat64, struct stat64 *)
+MOVE_CERTS(FILE *, fopen, filename, const char *, modes)
+MOVE_CERTS(FILE *, fopen64, filename, const char *, modes)
+MOVE_CERTS(int, stat, file, struct stat *, buf)
+MOVE_CERTS(int, stat64, file, struct stat64 *, buf)
