@@ -181,15 +181,15 @@ ngx_rivet_call_done(CURL *easy, CURLcode code)
 
 /*
  * A directory of authorities would be trusted beside "ca", and makes each
- * connection parse the bundle anew. From 8.21, NULL stands for the system's.
+ * connection parse the bundle anew. In 8.21 and 8.22, NULL is the system's.
  */
 
 static const char *
 ngx_rivet_client_ca_path(ngx_rivet_client_t *client)
 {
-    return client->ca.len
-                   && curl_version_info(CURLVERSION_NOW)->version_num
-                          >= 0x081500
+    unsigned version = curl_version_info(CURLVERSION_NOW)->version_num >> 8;
+
+    return client->ca.len && (version == 0x0815 || version == 0x0816)
                ? "/dev/null"
                : NULL;
 }
