@@ -3,19 +3,19 @@
 import net from 'node:net';
 import { sleep, until } from '../lib/index.mjs';
 
+const CONNECTIONS = 12000;
+
 export class Load {
   /** `{sent, took, status}` for each request; the status of a broken connection is 0. */
   results = [];
-  /** Requests that were due and not sent, for want of a connection or of CPU. */
-  skipped = 0;
   peak = 0;
   #idle = [];
   #sockets = new Set();
   #pending = 0;
 
-  /** `path` is a function of the request's number. */
-  constructor(port, { rate, path, from = '127.0.0.1', connections = 12000 }) {
-    Object.assign(this, { port, rate, path, from, connections });
+  /** `path` is a function of the request's number. At most `spare` connections are kept idle. */
+  constructor(port, { rate, path, from, spare = Infinity }) {
+    Object.assign(this, { port, rate, path, from, spare });
   }
 
   #connect() {
@@ -32,7 +32,7 @@ export class Load {
       const end = text.indexOf('\r\n\r\n');
       if (end < 0 || text.length < end + 4 + Number(/content-length: (\d+)/i.exec(text)[1])) return;
       this.#finish(socket, Number(text.slice(9, 12)));
-      if (this.#idle.length < 100 && !/connection: close/i.test(text)) this.#idle.push(socket);
+      if (this.#idle.length < this.spare && !/connection: close/i.test(text)) this.#idle.push(socket);
       else socket.resetAndDestroy();
       text = '';
     });
@@ -62,8 +62,8 @@ export class Load {
     const timer = setInterval(() => {
       const due = Math.floor(Math.min(performance.now() - start, 120000) * this.rate / 1000);
       for (; n < due; n++) {
-        if (this.#pending < this.connections && due - n <= this.rate / 2) this.#send(n);
-        else this.skipped++;
+        // What is long overdue is left out, and shows as a lower rate.
+        if (this.#pending < CONNECTIONS && due - n <= this.rate / 4) this.#send(n);
       }
     }, 2);
     try {
@@ -93,8 +93,13 @@ export class Load {
     return Math.round(this.results.reduce((most, one) => (one.status === status ? Math.max(most, one.took) : most), 0));
   }
 
+  /** The share of the rate that was reached. */
+  get reached() {
+    return this.results.length / this.seconds / this.rate;
+  }
+
   toString() {
-    return `${JSON.stringify(this.statuses())} at ${Math.round(this.results.length / this.seconds)}/s of ${this.rate}/s, `
+    return `${JSON.stringify(this.statuses())} at ${Math.round(this.reached * this.rate)}/s of ${this.rate}/s, `
       + `up to ${this.peak} at once`;
   }
 }

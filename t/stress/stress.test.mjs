@@ -27,6 +27,7 @@ const warm = (site, gw, count) => wrk(gw.port, pathFile(site.lab, 'paths', range
 function assertAll(t, name, load, status, which) {
   t.diagnostic(`${name}: ${load}`);
   assert.deepEqual(Object.keys(load.statuses(which)), [String(status)], `${name}: ${load}`);
+  assert.ok(load.reached > 0.9, `the machine is too busy to make this load: ${load}`);
 }
 
 function setActors(site, first, count, worker) {
@@ -55,7 +56,8 @@ row('purge', '100,000 warm actors at 8,000 requests/s outlast a purge of everyth
   await until(async () => await metric(gw, 'rivet_routes') === 100000);
   await load.during(async () => {
     await sleep(1000);
-    assert.equal((await gw.post('/api/publish/cache.purge', { all: true })).status, 200);
+    const published = await gw.post('/api/publish/cache.purge', { all: true });
+    assert.equal(published.status, 200, published.text);
     await sleep(4000);
     const gaps = await metric(gw, 'rivet_gaps_total');
     await site.lab.bucket.put('heads/junk', 'junk');
@@ -75,7 +77,7 @@ row('restart', 'a restart under that load fails nothing once nginx listens', asy
 });
 
 /** Kills a leased worker that has 5,000 actors, under `rate` requests a second and another load. */
-async function killUnderLoad(site, { rate, lease, other, ...options }) {
+async function killUnderLoad(site, { rate, spare, lease, other, ...options }) {
   const [doomed, well] = [await site.server(), await site.server()];
   site.records.set('workers/doomed', { address: doomed.address, lease_ms: lease });
   site.records.set('workers/well', { address: well.address });
@@ -84,7 +86,7 @@ async function killUnderLoad(site, { rate, lease, other, ...options }) {
   const gw = await site.gateway(options);
   await until(async () => (await gw.get('/api/ready')).status === 200);
   await warm(site, gw, 5000);
-  const [own, others] = [new Load(gw.port, { rate, path: (n) => actor(n % 5000) }), other(gw)];
+  const [own, others] = [new Load(gw.port, { rate, spare, path: (n) => actor(n % 5000) }), other(gw)];
   let killed;
   await others.during(() => own.during(async () => {
     await sleep(1000);
@@ -108,7 +110,7 @@ row('kill', 'a worker with 5,000 busy actors is killed', async (t, site) => {
 
 row('crowd', 'the same at 400 requests/s with 768 worker_connections', async (t, site) => {
   const { own, others, afterKill } = await killUnderLoad(site, {
-    rate: 400, lease: 10000, connections: 768, server: 'location /other { return 200 ok; }',
+    rate: 400, spare: 20, lease: 10000, connections: 768, server: 'location /other { return 200 ok; }',
     other: (gw) => new Load(gw.port, { rate: 100, from: '127.0.0.2', path: () => '/other' }),
   });
   t.diagnostic(`its requests: ${own}; the slowest 503 took ${own.slowest(503)} ms`);
@@ -124,7 +126,7 @@ row('flood', 'one client asks for 3,000 unknown IDs a second, half of them by RE
   assertAll(t, "another client's cold lookups", await coldClient(site, gw).during(() => flood.for(10)), 200);
   const rate = site.reads(/^actors\/x/) / flood.seconds;
   t.diagnostic(`the flood: ${flood}; ${Math.round(rate)} reads/s`);
-  assert.ok(rate < 1500);
+  assert.ok(rate < 1500 && flood.reached > 0.9);
 });
 
 row('fallback', '2,000 actors behind rivet_fallback, at 2,000 requests/s', async (t, site) => {
