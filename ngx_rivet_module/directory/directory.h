@@ -38,6 +38,8 @@ typedef struct {
 
 /* A copy of what the gateway knows of a worker. */
 typedef struct {
+    ngx_rivet_worker_ref_t ref; /* set in copies only */
+
     ngx_rivet_name_t  id;
     ngx_rivet_name_t  pool;
     ngx_rivet_state_e state;

@@ -251,6 +251,7 @@ ngx_rivet_worker_copy(ngx_rivet_directory_t *dir, ngx_rivet_worker_ref_t ref,
 
     if (version) {
         *info = dir->sh->workers.slots[ngx_rivet_worker_index(ref)].info;
+        info->ref = ref;
     }
 
     ngx_rivet_directory_unlock(dir);
