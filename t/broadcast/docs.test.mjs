@@ -8,8 +8,11 @@ import { mustRun, provide, range, root, until } from '../lib/index.mjs';
 const page = (name) => fs.readFileSync(`${root}docs/${name}`, 'utf8');
 
 test('the shell recipe in bucket.md publishes an event', async (t) => {
+  if (!(await mustRun(provide('curl'), ['--help', 'all'])).stdout.includes('--aws-sigv4')) {
+    t.skip('this curl cannot sign');
+    return;
+  }
   const { lab, bucket, node } = await labWithNode(t);
-  provide('curl');
   await mustRun('sh', ['-c', /```sh\n(.*?)```/s.exec(page('bucket.md'))[1]], {
     env: {
       PATH: process.env.PATH,
@@ -57,15 +60,16 @@ test('the tables in costs.md follow from its formula and the times in the code',
   const header = fs.readFileSync(`${root}ngx_rivet_module/broadcast/read/pace.h`, 'utf8');
   const rate = (name) => 1000 / new RegExp(`NGX_RIVET_${name} +(\\d+)`).exec(header)[1];
   const dollars = (writes, reads) => 30 * 86400 * (writes * 5e-6 + reads * 4e-7);
+  const workersAndAlarms = 2 / 30;
   const leases = dollars(1 - 1 / 30, 0);
-  const usual = dollars(rate('POLL_HINTED') + 1 / 30, rate('HINT_FAST'));
-  const withUrl = dollars(rate('POLL_NOTICED') + 1 / 30 + 2 / 1200, rate('HINT_NOTICED'));
+  const usual = dollars(rate('POLL_HINTED') + workersAndAlarms, rate('HINT_FAST'));
+  const withUrl = dollars(rate('POLL_NOTICED') + workersAndAlarms + 2 / 1200, rate('HINT_NOTICED'));
   const idle = {
     'With `url=`': withUrl,
     'With `url=` and leases': withUrl + leases,
     'Default': usual,
     'Default, with leases': usual + leases,
-    'With a bare head in the bucket': dollars(rate('POLL_FAST') + 1 / 30, rate('HINT_FAST')),
+    'With a bare head in the bucket': dollars(rate('POLL_FAST') + workersAndAlarms, rate('HINT_FAST')),
   };
   const busy = {
     'A batch a minute, with `url=`': () => dollars(3 / 60, 0),
