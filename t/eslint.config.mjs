@@ -14,4 +14,5 @@ export default [
       'no-control-regex': 'off',
     },
   },
+  { files: ['**/dashboard/**'], languageOptions: { globals: globals.browser } },
 ];

@@ -230,7 +230,8 @@ ngx_rivet_bus_positions(ngx_rivet_bus_t *bus, ngx_pool_t *pool)
         if (slot->name.len) {
             position[positions->nelts++] = (ngx_rivet_position_t){
                 slot->name, slot->position,
-                ngx_rivet_rule_is_finished(&slot->head, slot->position)
+                ngx_rivet_rule_is_finished(&slot->head, slot->position),
+                ngx_max(slot->head.last, slot->position) - slot->position
             };
         }
     }

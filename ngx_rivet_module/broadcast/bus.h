@@ -5,6 +5,7 @@
 
 #include "broadcast/format.h"
 #include "broadcast/subject.h"
+#include "core/stats/histogram.h"
 #include "store/store.h"
 
 
@@ -72,6 +73,7 @@ typedef struct {
     ngx_rivet_name_t log;
     uint64_t         batch; /* the last one applied */
     ngx_flag_t       retired;
+    uint64_t         behind; /* batches that are known of, and not applied */
 } ngx_rivet_position_t;
 
 typedef struct {
@@ -83,6 +85,8 @@ typedef struct {
     ngx_atomic_t notices_sent;
     ngx_atomic_t notices_failed;
     ngx_atomic_t notices_refused;
+
+    ngx_rivet_histogram_t delay; /* of others' batches; the leader writes it */
 } ngx_rivet_bus_stats_t;
 
 

@@ -1,5 +1,6 @@
 #include "broadcast/format.h"
 #include "broadcast/subject.h"
+#include "core/timer.h"
 
 
 static ngx_int_t
@@ -196,6 +197,7 @@ static ngx_int_t
 ngx_rivet_batch_on_token(ngx_rivet_json_reader_t *reader, ngx_uint_t token,
                          const ngx_str_t *text)
 {
+    off_t                     ts;
     ngx_rivet_batch_parser_t *parser = (ngx_rivet_batch_parser_t *) reader;
     ngx_rivet_event_t        *event = &parser->event;
 
@@ -223,8 +225,16 @@ ngx_rivet_batch_on_token(ngx_rivet_json_reader_t *reader, ngx_uint_t token,
         parser->member = ngx_rivet_text_is(text, "subject") ? &event->subject
                          : ngx_rivet_text_is(text, "data")  ? &event->text
                                                             : NULL;
+        parser->in_ts = parser->ts == 0 && ngx_rivet_text_is(text, "ts");
         return NGX_OK;
     }
+
+    if (parser->in_ts && token == NGX_RIVET_JSON_NUMBER) {
+        ts = ngx_atoof(text->data, text->len);
+        parser->ts = ngx_max(ts, 0);
+    }
+
+    parser->in_ts = 0;
 
     return parser->member ? ngx_rivet_batch_keep(parser, token, text) : NGX_OK;
 }
@@ -313,6 +323,7 @@ ngx_rivet_event_print(ngx_pool_t *pool, const ngx_str_t *id,
     json = ngx_rivet_json_new(pool, NGX_RIVET_JSON_OBJECT);
 
     ngx_rivet_json_set_string(json, "id", id);
+    ngx_rivet_json_set_uint(json, "ts", ngx_rivet_wall_clock());
     ngx_rivet_json_set_string(json, "subject", subject);
 
     if (data) {

@@ -46,10 +46,12 @@ typedef struct {
     ngx_rivet_event_t       event;
     ngx_str_t              *member; /* of that event, if it is being read */
     ngx_flag_t              is_array;
+    ngx_flag_t              in_ts;
 
     /* The result. Each event has only its subject and text. */
     ngx_array_t events;
     ngx_str_t   error;
+    uint64_t    ts; /* of the first event that has one; else 0 */
 } ngx_rivet_batch_parser_t;
 
 typedef struct {

@@ -23,6 +23,17 @@ ngx_rivet_elapsed(ngx_msec_t then)
 }
 
 
+/* Milliseconds since 1970. */
+
+static ngx_inline uint64_t
+ngx_rivet_wall_clock(void)
+{
+    ngx_time_t *now = ngx_timeofday();
+
+    return (uint64_t) now->sec * 1000 + now->msec;
+}
+
+
 /* For a zeroed timer, which will not keep a process from exiting. */
 
 static ngx_inline void

@@ -157,6 +157,21 @@ ngx_rivet_batch_read(ngx_rivet_batch_t *batch)
 }
 
 
+/* By two machines' clocks. One that is behind gives no negative delay. */
+
+static void
+ngx_rivet_batch_count_delay(ngx_rivet_batch_t *batch, ngx_rivet_bus_t *bus)
+{
+    uint64_t now = ngx_rivet_wall_clock();
+    uint64_t ts = batch->parser ? batch->parser->ts : 0;
+
+    if (ts && !ngx_rivet_log_is_own(bus, ngx_rivet_log_name(batch->log))) {
+        ngx_rivet_histogram_count(&ngx_rivet_shared(bus)->stats.delay,
+                                  now - ngx_min(ts, now));
+    }
+}
+
+
 /* NGX_AGAIN if there is more to do than one slice. */
 
 static ngx_int_t
@@ -200,6 +215,8 @@ ngx_rivet_batch_deliver(ngx_rivet_batch_t *batch)
 
         batch->applied++;
     }
+
+    ngx_rivet_batch_count_delay(batch, bus);
 
     log->state.position = batch->number;
     log->misses = 0;
