@@ -127,6 +127,7 @@ const migrations = {
 const use = {
   counter: actor(counting),
   napper: actor({ ...counting, options: { sleepTimeout: 100 } }),
+  stubborn: actor({ ...counting, options: { sleepGracePeriod: 6000 }, onSleep: (c) => { c.state.count += 100; } }),
   web: actor({
     ...counting,
     ...socketing,

@@ -7,9 +7,7 @@ import { Database } from '../../ngx_rivet_module/worker/rivetkit/database.js';
 import { keyedId } from '../client/site.mjs';
 import { createLab, random, range, until } from '../lib/index.mjs';
 import { entryKey, runCleanups } from '../state/site.mjs';
-import { act, apiToken, connectClient, fill, launcher, record, site } from './cluster.mjs';
-
-const untilAsleep = (gw, name, key) => until(async () => (await record(gw, `actors/${keyedId(name, key)}`)).worker_id === null);
+import { act, apiToken, connectClient, fill, launcher, notes, record, site } from './cluster.mjs';
 
 test('databases', { concurrency: true }, (t) => Promise.all([
   t.test('a commit costs what it changes, a wake what it reads, and growth past the limit is refused', async (t) => {
@@ -29,7 +27,10 @@ test('databases', { concurrency: true }, (t) => Promise.all([
 
     await assert.rejects(fill(handle, 5));
     await worker.untilLog(/would grow past the limit of 22 MiB/);
-    await untilAsleep(gw, 'sql', 'big');
+    assert.deepEqual(notes(worker, 'big'), ['woke']);
+    await handle.run("INSERT INTO items (label) VALUES ('fits')");
+    await handle.sleep();
+    await until(async () => (await record(gw, `actors/${keyedId('sql', 'big')}`)).worker_id === null);
 
     // Another worker has none of the parts in memory.
     await launcher(lab, gw);
@@ -39,7 +40,7 @@ test('databases', { concurrency: true }, (t) => Promise.all([
     proxy.reset();
     assert.deepEqual(await handle.run("SELECT count(*) AS count FROM items WHERE label LIKE 'small 1_' AND label > 'small'"), [{ count: 10 }]);
     assert.ok(traffic('GET').length < 20, `a wake and a query took ${traffic('GET').length} reads of about 80 parts`);
-    assert.deepEqual(await handle.run('SELECT count(*) AS count FROM items'), [{ count: 2030 }]);
+    assert.deepEqual(await handle.run('SELECT count(*) AS count FROM items'), [{ count: 2031 }]);
     assert.deepEqual(await handle.run('PRAGMA integrity_check'), [{ integrity_check: 'ok' }]);
   }),
 

@@ -88,6 +88,20 @@ test('the command', { concurrency: 3 }, (t) => Promise.all([
     await until(() => !isAlive(second));
   }),
 
+  t.test('starts a new generation while the lost one still tries to save', async (t) => {
+    const { gw, client, worker } = await setUp(t);
+    const counter = client.stubborn.getOrCreate(['a']);
+    await counter.addAndSave(1);
+    await gw.put(`/_rivet/actors/${keyedId('stubborn', 'a')}?force`, { worker_id: null }, asWorker);
+    assert.equal(await counter.addAndSave(1), 2);
+    assert.doesNotMatch(worker.log, /grace deadline/);
+
+    // The end of the old one leaves the new one alone.
+    await worker.untilLog(/grace deadline/);
+    assert.equal(await counter.addAndSave(1), 3);
+    assert.equal(notes(worker, 'a').filter((note) => note === 'woke').length, 2);
+  }),
+
   t.test('freezes the app while its lease has lapsed, and closes sockets only once it is dead', async (t) => {
     const { proxy, gw, client, worker } = await setUp(t, { lease: 2000 });
     const counter = client.web.getOrCreate(['a']);

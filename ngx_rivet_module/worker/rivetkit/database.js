@@ -37,6 +37,8 @@ function byGroup(records) {
 /** @param {readonly SqliteDirtyPage[]} pages */
 const packAll = (pages) => new Map(pages.map(({ pgno, bytes }) => [pgno, pack(pgno, bytes)]));
 
+export class TooLarge extends Error {}
+
 export class Database {
   /** Counts commits. */
   transaction = 0;
@@ -103,13 +105,13 @@ export class Database {
    */
   async commit(pages, pageCount) {
     this.#checkSize(pageCount);
+    this.#abandonStaged();
     await this.#save(packAll(pages), pageCount);
   }
 
   /** Begins a commit that is too large for one message. Its pages go straight to parts. */
   async beginStaged() {
-    this.#staged.forEach((name) => this.#actor.discardPart(name));
-    this.#staged.clear();
+    this.#abandonStaged();
     await this.#moving;
   }
 
@@ -136,13 +138,18 @@ export class Database {
     await this.#save(new Map(), pageCount);
   }
 
+  #abandonStaged() {
+    this.#staged.forEach((name) => this.#actor.discardPart(name));
+    this.#staged.clear();
+  }
+
   /**
    * A database that is over the limit can still shrink.
    * @param {number} pageCount
    */
   #checkSize(pageCount) {
     if (pageCount > this.#pageCount && pageCount * PAGE_SIZE > this.#limitMb * 2 ** 20) {
-      throw new Error(`its database would grow past the limit of ${this.#limitMb} MiB, so the commit is refused`);
+      throw new TooLarge(`its database would grow past the limit of ${this.#limitMb} MiB, so the commit is refused`);
     }
   }
 

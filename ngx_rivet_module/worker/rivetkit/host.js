@@ -114,8 +114,9 @@ export class ActorHost {
     const wasAwake = this.#state === 'starting' || this.running;
     this.#leaving = true;
     this.#reason = reason;
-    if (this.running) this.#sendStop(stopReasons[reason]);
-    await this.#stopped?.fired;
+    if (wasAwake) this.#sendStop(stopReasons[reason]);
+    // One that is lost tries to save for as long as its grace period lasts, and must not hold up its successor.
+    if (reason !== 'lost') await this.#stopped?.fired;
 
     this.#turnAwayWaiting();
     this.sockets.forEach((socket) => socket.turnAway());
@@ -226,9 +227,9 @@ export class ActorHost {
   }
 
   #run() {
+    if (this.#state !== 'starting') return;
     this.#state = 'running';
     for (const arrival of this.#waiting.splice(0)) arrival.open();
-    if (this.#reason) this.#sendStop(stopReasons[this.#reason]);
   }
 
   /** @param {boolean} destruction The runtime asks for this after a failure too, but then it stops with an error. */

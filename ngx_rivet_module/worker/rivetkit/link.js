@@ -156,9 +156,9 @@ export class Link {
       default: {
         const { data } = message.val;
         const host = this.hosts.get(data.actorId);
-        const current = host && Number(('expectedGeneration' in data && data.expectedGeneration) || host.generation) === host.generation;
+        const current = host && Number('generation' in data ? data.generation : data.expectedGeneration) === host.generation;
         if (current && 'nowMs' in data) host.committing(Number(data.nowMs));
-        answerSqlite(this, message, current ? host.database : undefined, (cause) => host?.storageFailed(cause));
+        answerSqlite(this, message, current ? host : undefined);
       }
     }
   }

@@ -1,8 +1,11 @@
 // Answers the runtime's requests for storage.
 
+import { TooLarge } from './database.js';
+
 /**
  * @import * as Envoy from '@rivetkit/engine-envoy-protocol'
  * @import { Database } from './database.js'
+ * @import { ActorHost } from './host.js'
  * @import { Link } from './link.js'
  *
  * @typedef {Extract<Envoy.ToRivet, { tag: `ToRivetSqlite${string}` }>} SqliteRequest
@@ -66,21 +69,22 @@ async function carryOut(database, { tag, val: { data } }) {
 }
 
 /**
- * Every failure is answered as a fence, which makes the runtime stop the actor. Its next start reads what was saved.
+ * A commit that is too large is rolled back, and the actor goes on. After any other failure the runtime cannot know
+ * what is stored, so that is answered as a fence, which makes it stop the actor.
  * @param {Link} link
  * @param {SqliteRequest} request
- * @param {Database | undefined} database
- * @param {(message: string) => void} [failed]
+ * @param {ActorHost | undefined} host
  */
-export async function answerSqlite(link, request, database, failed) {
+export async function answerSqlite(link, request, host) {
   let data;
   try {
-    if (!database) throw new Error('the actor is not running here');
-    data = await database.inTurn(() => carryOut(database, request));
+    if (!host) throw new Error('this worker no longer has the actor');
+    data = await host.database.inTurn(() => carryOut(host.database, request));
   } catch (error) {
     const { message } = /** @type {Error} */ (error);
-    failed?.(message);
-    data = { tag: 'SqliteErrorResponse', val: { group: 'depot', code: 'head_fence_mismatch', message } };
+    host?.storageFailed(message);
+    const code = error instanceof TooLarge ? 'database_too_large' : 'head_fence_mismatch';
+    data = { tag: 'SqliteErrorResponse', val: { group: 'depot', code, message } };
   }
   const tag = request.tag.replace(/^ToRivet(.*)Request$/, 'ToEnvoy$1Response');
   link.send(/** @type {Envoy.ToEnvoy} */ ({ tag, val: { requestId: request.val.requestId, data } }));
