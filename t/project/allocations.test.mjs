@@ -61,6 +61,15 @@ function scenarios(lab, gateway, [w1, w2], origin) {
       await send('PUT', `/api/actors/${id}`, { worker_id: 'w2' });
       assert.equal((await get(`/api/actors/${id}`)).json.worker_id, 'w2');
     },
+    async state(id) {
+      await lab.actor(id, w1);
+      const takeOver = async () => (await send('POST', `/api/state/${id}?worker=w1&generation=0`)).text.split('\n');
+      const { ticket } = JSON.parse((await takeOver())[0]);
+      await send('PUT', `/api/state/${id}/1.a`, 'part');
+      await send('PUT', `/api/state/${id}`, `${JSON.stringify({ ticket, parts: ['1.a'], alarm: 1 })}\n${id}`);
+      assert.deepEqual([(await takeOver())[1], (await get(`/api/state/${id}/1.a`)).text], [id, 'part']);
+      await send('DELETE', `/api/actors/${id}`);
+    },
     async settings(id) {
       await send('PUT', '/api/config/colour', id);
       assert.equal((await get('/api/config/colour')).text, id);

@@ -7,7 +7,7 @@ import { createCluster, listenAs, moveTo, ok, runCleanups, save, takeOver, trySa
 const viaApi = (gw) => gw.delete('/_rivet/actors/a1?force');
 const viaRest = (gw) => gw.delete('/actors/a1');
 
-/** An actor on w1 with data, a part and an alarm, and no clean-up pending but through `gw`. */
+/** An actor on w1 with data, a part and an alarm, and with no clean-up pending. */
 async function setUp(t, alarm = Date.now() + 1e7) {
   const cluster = await createCluster(t);
   const { lab, other } = cluster;

@@ -126,6 +126,8 @@ test('parts are removed once no save can list them, and not before', async () =>
   held = await save(gw, 'a9', held, '', { parts: [kept, dropped] });
   held = await save(gw, 'a9', held, '', { parts: [kept] });
   const pending = await upload('pending');
+  // The gateway would not enter the clean-up that it entered last again, and the test is about to move that one.
+  ok(await gw.put('/_rivet/state/none/1.a', ''));
   await runCleanups(lab);
   assert.deepEqual(await stored(), [kept, pending]);
 
