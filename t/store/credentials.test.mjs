@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import http from 'node:http';
 import { describe, test } from 'node:test';
-import { createLab, listen, mustRun, provide, range, readAll, root, s3Error, until } from '../lib/index.mjs';
+import { createLab, listen, range, readAll, root, s3Error, s3Request, until } from '../lib/index.mjs';
 import { openStore } from './driver.mjs';
 
 const noKeys = { AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined };
@@ -189,15 +189,18 @@ test("the manual's policies, on keys from MinIO's own STS, allow what a gateway 
   const lab = await createLab(t);
   if (lab.s3.kind !== 'minio') return t.skip('needs MinIO');
   fs.writeFileSync(`${lab.dir}/token`, 'x');
-  const policies = [...fs.readFileSync(`${root}/docs/stores.md`, 'utf8').matchAll(/```json\n(.*?)```/gs)];
+  const policies = [...fs.readFileSync(`${root}/docs/stores.md`, 'utf8').matchAll(/```json\n(.*?)```/gs)]
+    .filter(([, text]) => text.includes('"Statement"'));
 
   const [reader, writer] = await Promise.all(policies.map(async ([, text]) => {
     const Policy = text.replaceAll('my-bucket', lab.bucket.name).replaceAll('/prod/', `/${lab.bucket.prefix}/`);
-    const { stdout } = await mustRun(provide('curl'), [
-      '-sS', '--noproxy', '*', '--aws-sigv4', `aws:amz:${lab.s3.region}:sts`, '--user', `${lab.s3.key}:${lab.s3.secret}`,
-      '--data', String(new URLSearchParams({ Action: 'AssumeRole', Version: '2011-06-15', Policy })), `${lab.s3.endpoint}/`,
-    ]);
-    const service = Object.assign(await keyService(lab), { fault: (res) => res.end(stdout) });
+    const keys = await s3Request(lab.s3, 'POST', '/', {
+      service: 'sts',
+      headers: { 'content-type': 'application/x-www-form-urlencoded' },
+      body: String(new URLSearchParams({ Action: 'AssumeRole', Version: '2011-06-15', Policy })),
+    });
+    assert.equal(keys.status, 200, keys.text);
+    const service = Object.assign(await keyService(lab), { fault: (res) => res.end(keys.body) });
     const { env } = sources['web identity']({ tokenFile: `${lab.dir}/token` });
     return openStore(lab, { env: { ...noKeys, ...env, AWS_ENDPOINT_URL_STS: service.url } });
   }));
