@@ -75,8 +75,8 @@ ngx_rivet_pattern_prefix(const ngx_str_t *pattern, ngx_flag_t regex,
     {
         n = ngx_rivet_pattern_span(&text, NGX_RIVET_PATTERN_SIGNS ".");
 
-        /* these make the byte before them optional */
-        n -= n && n < text.len && ngx_strchr("*?{", text.data[n]);
+        /* these may make the byte before them optional */
+        n -= n && n < text.len && ngx_strchr("*?{+", text.data[n]);
     }
 
     if (n && text.data[0] == '/' && !ngx_rivet_pattern_has_branches(&text)) {

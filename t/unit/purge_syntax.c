@@ -100,6 +100,7 @@ TEST(every_path_that_a_regex_matches_begins_with_its_prefix)
             }
 
             if (ngx_strncmp(path, prefix.data, prefix.len) != 0) {
+                regfree(&regex);
                 FAIL("%s matches %s", pattern, path);
             }
 
