@@ -384,6 +384,17 @@ ngx_rivet_purge_request_event(ngx_rivet_purge_request_t *req,
         return ngx_rivet_purge_refuse(req, "asks for tags, and names none");
     }
 
+    /* "https://host", "https://host?query" or "https://host*" */
+
+    if (path.len == 0 || path.data[0] != '/') {
+        ngx_str_set(&path, "/");
+
+        if (host.len && host.data[host.len - 1] == '*') {
+            host.len--;
+            req->everything = 1;
+        }
+    }
+
     host = host.len ? host : req->host;
 
     *data = ngx_rivet_json_new(req->pool, NGX_RIVET_JSON_OBJECT);

@@ -54,6 +54,7 @@ for (const [method, target, gone, kept] of [
   ['GET', '/purge/m?n', '/m', '/mn'],
   ['GET', '/purge/o*', '/op', '/p'],
   ['GET', '/purge/q%2541%3F%FF', '/q%2541%3F%ff', '/q'],
+  ['GET', '/by-arg?url=http://127.0.0.1?x', '/', '/n'],
   ['POST', '/by-arg?url=/r%20s', '/r%20s', '/r'],
 ]) {
   test(`${method} ${JSON.stringify(target)} purges ${gone} on every gateway, and not ${kept}`, async () => {
@@ -68,6 +69,7 @@ test('the event is in the bucket when the answer comes', async () => {
   const { subject, data } = await purge('/stored*', { body: 'ignored' });
   assert.deepEqual([subject, data], ['cache.purge', { prefixes: ['/stored'] }]);
   assert.deepEqual((await purge('/own/x', { headers: { host: 'a.test' } })).data, { urls: ['https://a.test/x'] });
+  assert.deepEqual((await purge('/by-arg?url=http://a.test*')).data, { prefixes: ['https://a.test/'] });
   assert.equal((await site.gateway.h2('/x', { method: 'PURGE' })).status, 200);
 });
 
