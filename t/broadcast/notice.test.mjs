@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { Node, apiSite, batchOf } from './node.mjs';
 import { acquainted, describeNotice, forge, sendNotice, startPeers } from './peer.mjs';
-import { createLab, deferred, range, until } from '../lib/index.mjs';
+import { createLab, deferred, mutant, range, until } from '../lib/index.mjs';
 
 // With these, a gateway learns of nothing by polling once it has joined.
 const deaf = { timing: 'poll=10m max_lag=off hint=off' };
@@ -65,15 +65,16 @@ describe('notices', { concurrency: 3 }, () => {
   test('no notice is believed without a pass, or without the signature of its log', async (t) => {
     const [lab, a, b] = await cluster(t, ['a', 'b'], deaf);
     await publishAndWait(a, 'true');
-    const real = b.notices.at(-1);
-    const next = { ...describeNotice(real), batch: 3, last: 3 };
+    const real = b.notices.findLast((text) => text.includes('"true"'));
+    const { batch } = describeNotice(real);
+    const next = { ...describeNotice(real), batch: batch + 1, last: batch + 1 };
     const refused = await b.metric('notices_refused');
     b.proxy.reset();
     const replies = [
       await b.gateway.post('/notice', real),
       await sendNotice(b, a.key, real),
       await sendNotice(b, b.key, real.replace('"true"', '"fake"')),
-      await sendNotice(b, b.key, real.replaceAll(':2,', ':3,')),
+      await sendNotice(b, b.key, real.replaceAll(`:${batch},`, `:${batch + 1},`)),
       await sendNotice(b, b.key, forge(next, batchOf('fake'))),
       await sendNotice(b, b.key, 'nonsense'),
       await sendNotice(b, '00'.repeat(32), forge({ ...next, log: 'unknown' }, batchOf('fake'))),
@@ -92,7 +93,7 @@ describe('notices', { concurrency: 3 }, () => {
   test('an old notice has no effect, not after its head went back, nor once its log is gone', async (t) => {
     const [{ bucket }, a, b] = await cluster(t, ['a', 'b'], { timing: 'poll=100ms hint=off' });
     await publishAndWait(a, 1);
-    const old = b.notices.at(-1);
+    const old = b.notices.findLast((text) => text.includes('"data":1'));
     await a.gateway.stop();
     assert.equal((await sendNotice(b, b.key, old)).status, 200);
 
@@ -157,18 +158,34 @@ describe('notices', { concurrency: 3 }, () => {
     assert.equal((await a.gateway.post('/publish/test?wiat', '1')).headers['x-rivet-error'], 'api.invalid_query');
   });
 
-  test('publishers that wait behind a slow peer are all confirmed, also when their own notice gave way to a later one', async (t) => {
-    const [, a, b] = await cluster(t, ['a', 'b'], deaf);
+  test('a peer that is behind has at most four notices on their way, the newest among them', async (t) => {
+    const module = await mutant('broadcast/notice/sender.c', 'call->timeout = NGX_RIVET_NOTICE_WAIT', 'call->timeout = 60000');
+    const [, a, b] = await cluster(t, ['a', 'b'], { ...deaf, module });
     await publishAndWait(a, 'first');
-    const [before, release, waits] = [b.notices.length, deferred(), []];
+    const release = deferred();
     b.fault = (text, forward) => release.promise.then(forward);
     for (const n of range(6)) {
-      waits.push(publishAndWait(a, n));
-      await until(() => b.notices.length > before + n, { every: 1 });
+      const { batch } = await a.publish(n);
+      await until(() => b.waiting.has(batch));
     }
+    await until(() => b.waiting.size === 4);
     release.resolve();
-    for (const answer of await Promise.all(waits)) assert.deepEqual(answer, { applied: ['b'], unconfirmed: [] });
     await b.hears(['first', ...range(6)]);
+    assert.equal(await a.metric('notices_failed'), 0);
+  });
+
+  test('gateways that start together come to know each other, however late one of them writes its head', async (t) => {
+    const lab = await createLab(t);
+    const late = await Node.create(lab, deaf);
+    late.gateway.configure({ node: `late url=${late.gateway.url}` });
+    const head = late.proxy.rule({ method: 'PUT', key: /^heads/ }, { hold: 'request' });
+    await late.start();
+    await head.reached();
+    const [early] = await startPeers(lab, ['early'], deaf);
+    await until(async () => await early.metric('polls') >= 4);
+    head.release();
+    await until(async () => (await early.status()).logs.length === 2);
+    assert.deepEqual(await publishAndWait(early, 1), { applied: ['late'], unconfirmed: [] });
   });
 
   test('a gateway that does not know its peers yet refuses to wait, and publishes nothing', async (t) => {
@@ -191,7 +208,7 @@ describe('notices', { concurrency: 3 }, () => {
   });
 
   test('peers follow a restart, a kill of the leader, and a reload that takes the URL away', async (t) => {
-    const [, a, b] = await cluster(t, ['a', 'b'], deaf);
+    const [{ bucket }, a, b] = await cluster(t, ['a', 'b'], deaf);
     await b.gateway.stop('SIGKILL');
     await b.start();
     await acquainted([a], [await b.joined()]);
@@ -200,7 +217,10 @@ describe('notices', { concurrency: 3 }, () => {
     await b.gateway.kill(b.leader);
     assert.deepEqual(await publishAndWait(a, 2), { applied: ['b'], unconfirmed: [] });
     await b.gateway.reload({ node: 'b' });
-    await until(async () => await a.position(b.log) === 2);
+    await until(async () => {
+      const { url, last } = await bucket.json(`heads/${b.log}`);
+      return !url && await a.position(b.log) === last;
+    });
     assert.deepEqual(await publishAndWait(a, 3), { applied: [], unconfirmed: [] });
   });
 

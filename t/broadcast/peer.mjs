@@ -25,6 +25,9 @@ export function forge(members, batch) {
 export class Peer extends Node {
   notices = [];
 
+  /** The batches whose notices are neither answered nor given up. */
+  waiting = new Set();
+
   /** Returns the reply, or nothing to cut the connection. */
   fault = (text, forward) => forward();
 
@@ -42,7 +45,10 @@ export class Peer extends Node {
 
   async #relay(req, res) {
     const text = String(await readAll(req));
+    const { batch } = describeNotice(text);
     this.notices.push(text);
+    this.waiting.add(batch);
+    res.on('close', () => this.waiting.delete(batch));
     const forward = () => this.gateway.post(req.url, text, { headers: { authorization: req.headers.authorization } });
     const { status, body } = await this.fault(text, forward);
     res.writeHead(status).end(body);

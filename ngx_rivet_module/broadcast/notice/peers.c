@@ -11,8 +11,10 @@ typedef struct {
     ngx_rivet_logs_t   *logs;
     ngx_rivet_poller_t *poller;
     ngx_msec_t          tried;
+    ngx_msec_t          joined_at;
     unsigned            has_tried : 1;
     unsigned            joined : 1;
+    unsigned            greeted : 1;
 } ngx_rivet_joiner_t;
 
 
@@ -110,6 +112,35 @@ ngx_rivet_peers_introduce(ngx_rivet_logs_t *logs, ngx_pool_t *pool,
 }
 
 
+/* Those that the first listing after joining finds may not know of this one. */
+
+static void
+ngx_rivet_joiner_greet(ngx_rivet_joiner_t *joiner, ngx_str_t *own)
+{
+    ngx_rivet_log_t *log = NULL;
+    ngx_rivet_bus_t *bus = joiner->task.bus;
+
+    if (joiner->greeted
+        || ngx_rivet_after(ngx_rivet_shared(bus)->polled, joiner->joined_at)
+               < 0)
+    {
+        return;
+    }
+
+    while ((log = ngx_rivet_logs_next(joiner->logs, log)) != NULL) {
+
+        if (ngx_rivet_log_is_peer(bus, &log->state)
+            && !ngx_rivet_name_is(&log->state.peer.log, own))
+        {
+            joiner->greeted = ngx_rivet_queue_add_blank(bus);
+            return;
+        }
+    }
+
+    joiner->greeted = 1;
+}
+
+
 static void
 ngx_rivet_joiner_run(void *data)
 {
@@ -130,7 +161,14 @@ ngx_rivet_joiner_run(void *data)
     /* of two that join at once, at least one lists after the other's head */
 
     if (listed && !joiner->joined) {
+        joiner->joined_at = ngx_current_msec;
+        joiner->greeted = 0;
+
         ngx_rivet_poller_hurry(joiner->poller);
+    }
+
+    if (listed) {
+        ngx_rivet_joiner_greet(joiner, &name);
     }
 
     joiner->joined = listed;
