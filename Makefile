@@ -43,6 +43,14 @@ $(STAMP): config
 	    > $(abspath $(AUTO))/log 2>&1 || { cat $(abspath $(AUTO))/log; exit 1; }
 	@touch $@
 
+# "config" writes this too, but only once.
+DASHBOARD := ngx_rivet_module/http/api/dashboard
+
+$(AUTO)/ngx_rivet_dashboard.h: $(wildcard $(DASHBOARD)/*) $(STAMP)
+	@sh $(DASHBOARD)/embed > $@
+
+$(BUILD)/obj/$(DASHBOARD)/dashboard.o: $(AUTO)/ngx_rivet_dashboard.h
+
 $(BUILD)/obj/%.o: %.c $(STAMP)
 	@echo "cc $<"
 	@mkdir -p $(@D)

@@ -30,6 +30,7 @@ typedef struct {
     unsigned offers_rivet : 1; /* as a subprotocol */
     unsigned odd_path : 1;     /* it has a token, but not after "/gateway/" */
     unsigned authorized : 1;
+    unsigned may_create : 1; /* it asks to, and is allowed to */
     unsigned fell_back : 1;
     unsigned ran_before : 1; /* perhaps, in an earlier location */
 

@@ -160,6 +160,9 @@ ngx_command_t ngx_http_rivet_commands[] = {
     { ngx_string("rivet_origins"), NGX_HTTP_RIVET_ANY_CONF | NGX_CONF_1MORE,
       ngx_http_rivet_cors_origins, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL },
 
+    { ngx_string("rivet_pools"), NGX_HTTP_RIVET_ANY_CONF | NGX_CONF_1MORE,
+      ngx_http_rivet_set_pools, NGX_HTTP_LOC_CONF_OFFSET, 0, NULL },
+
     { ngx_string("rivet_create"), NGX_HTTP_LOC_CONF | NGX_CONF_FLAG,
       ngx_conf_set_flag_slot, NGX_HTTP_LOC_CONF_OFFSET,
       offsetof(ngx_http_rivet_loc_conf_t, create), NULL },

@@ -1,6 +1,7 @@
 /* The main module: its configuration, and each process's start and end. */
 
 #include "core/wakeup.h"
+#include "directory/traffic/traffic.h"
 #include "http/client/client.h"
 #include "http/handler.h"
 #include "http/hooks/logs.h"
@@ -50,7 +51,11 @@ ngx_http_rivet_init_main_conf(ngx_conf_t *cf, void *conf)
         rmcf->directory_conf.size = (size_t) 32 * 1024 * 1024;
     }
 
-    if (ngx_rivet_bus_init(cf, rmcf->bus, rmcf->store) != NGX_OK) {
+    if (ngx_rivet_bus_init(cf, rmcf->bus, rmcf->store) != NGX_OK
+        || ngx_rivet_traffic_create(cf, &rmcf->traffic, rmcf->store,
+                                    rmcf->directory_conf.size)
+               != NGX_OK)
+    {
         return NGX_CONF_ERROR;
     }
 
@@ -267,6 +272,7 @@ ngx_http_rivet_init_process(ngx_cycle_t *cycle)
         return NGX_ERROR;
     }
 
+    ngx_rivet_traffic_start(&rmcf->traffic, cycle->log);
     ngx_http_rivet_watch_start();
 
     return ngx_http_rivet_parse_init_process(cycle);
@@ -279,6 +285,7 @@ ngx_http_rivet_exit_process(ngx_cycle_t *cycle)
     ngx_http_rivet_main_conf_t *rmcf = ngx_http_rivet_gateway(cycle);
 
     if (rmcf) {
+        ngx_rivet_traffic_report();
         ngx_rivet_bus_stop(rmcf->bus);
         ngx_rivet_store_stop(rmcf->store);
         ngx_rivet_wakeup_stop();

@@ -3,6 +3,7 @@
 #ifndef NGX_HTTP_RIVET_MODULE_H
 #define NGX_HTTP_RIVET_MODULE_H
 
+#include "core/zone.h"
 #include "http/tokens.h"
 #include "state/state.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     ngx_rivet_store_t     *store;
     ngx_rivet_directory_t *directory;
     ngx_rivet_saved_t      saved;
+    ngx_rivet_zone_t       traffic;
 
     ngx_rivet_bus_t           *bus;
     ngx_rivet_directory_conf_t directory_conf;
@@ -31,6 +33,7 @@ typedef struct {
 
     ngx_http_rivet_tokens_t *tokens;
     ngx_array_t             *origins; /* of ngx_str_t; NULL for the default */
+    ngx_array_t             *pools;   /* the same; both are empty for "any" */
     ngx_flag_t               create;
     ngx_flag_t               destroy;
     ngx_str_t                fallback;

@@ -180,7 +180,7 @@ describe('the control API', () => {
     const { json } = await gw.get('/_rivet/status');
     assert.deepEqual([json.ready, json.blind, json.readonly, json.zone.routes], [true, false, false, 1]);
     assert.ok(json.poll_age_ms < 30000 && json.zone.capacity > 100000);
-    assert.deepEqual(json.workers, [{ id: 'w1', address: worker.address, pool: 'blue', state: 'ready', lease_ms: 600000 }]);
+    assert.deepEqual(json.workers.map(({ id, address, pool, state, lease_ms }) => ({ id, address, pool, state, lease_ms })), [{ id: 'w1', address: worker.address, pool: 'blue', state: 'ready', lease_ms: 600000 }]);
 
     const expected = {
       rivet_events_published_total: 1,

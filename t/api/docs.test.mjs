@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { after, before, test } from 'node:test';
-import { metrics, untilReady } from '../lib/api.mjs';
+import { untilReady } from '../lib/api.mjs';
 import { createLab, provide, root, run, until } from '../lib/index.mjs';
 
 const read = (name) => fs.readFileSync(path.join(root, name), 'utf8');
@@ -18,7 +18,6 @@ before(async () => {
   gw = await lab.gateway({
     files: { 'rivet-api.tokens': blocks(api, 'text')[0] },
     server: `${blocks(api, 'nginx')[0].replace('/etc/nginx/', '')}
-      location = /_rivet/metrics { rewrite ^ /open/metrics last; }
       location /open/ { rivet_api; rivet_tokens off; }`,
   });
   await untilReady(gw);
@@ -39,7 +38,8 @@ test('the examples in docs/api.md print what the page shows', async () => {
 
 test('docs/api.md lists every error of the API, and no other', () => {
   const dir = 'ngx_rivet_module/http/api';
-  const source = fs.readdirSync(path.join(root, dir)).map((name) => read(`${dir}/${name}`)).join('');
+  const source = fs.readdirSync(path.join(root, dir), { recursive: true }).filter((name) => name.endsWith('.c'))
+    .map((name) => read(`${dir}/${name}`)).join('');
   assert.deepEqual(
     found(api.split('## Errors')[1], /`((?!group)\w+\.\w+)`/g),
     found(source, /"((?:api|auth|actor|worker|config|state)\.(?!update)\w+)"/g),
@@ -47,8 +47,8 @@ test('docs/api.md lists every error of the API, and no other', () => {
 });
 
 test('docs/monitoring.md lists every metric, and its alerts use only those', async () => {
-  const names = found(Object.keys(await metrics(gw)).join('\n'), /^(\w+)/gm);
-  assert.deepEqual(found(monitoring, /^\| `(rivet_\w+)`/gm), names);
+  const names = found((await gw.get('/open/metrics')).text, /^# TYPE (\w+)/gm);
+  assert.deepEqual(found(monitoring, /\| `(rivet_\w+)`(?= \|)/g), names);
   const alerts = blocks(monitoring, 'yaml')[1].replace(/summary: .*/g, '');
   assert.deepEqual(found(alerts, /(rivet_\w+)/g).filter((name) => !names.includes(name)), []);
 });

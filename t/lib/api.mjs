@@ -21,10 +21,10 @@ export async function metrics(gateway, api = '/_rivet') {
   let family;
   assert.ok(text.endsWith('\n'));
   for (const line of text.trimEnd().split('\n').filter((line) => !line.startsWith('# HELP '))) {
-    const type = /^# TYPE (\w+) (counter|gauge)$/.exec(line);
+    const type = /^# TYPE (\w+) (counter|gauge|histogram)$/.exec(line);
     family = type?.[1] ?? family;
     if (type) continue;
-    assert.match(line, new RegExp(`^${family}(\\{\\w+="\\w+"(,\\w+="\\w+")*\\})? \\d+(\\.\\d+)?$`));
+    assert.match(line, new RegExp(`^${family}(_bucket|_sum|_count)?(\\{\\w+="[\\w.()+-]+"(,\\w+="[\\w.()+-]+")*\\})? \\d+(\\.\\d+)?$`));
     samples[line.split(' ')[0]] = Number(line.split(' ')[1]);
   }
   return samples;

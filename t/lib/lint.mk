@@ -34,6 +34,8 @@ lint-js: test-tools
 	    t/node_modules/.bin/eslint -c t/eslint.config.mjs $(LINT_JS))
 	@$(if $(filter ngx_rivet_module/worker/%,$(FILES)),$(WITH_NODE) \
 	    t/node_modules/.bin/tsc -p ngx_rivet_module/worker)
+	@$(if $(filter $(DASHBOARD)/%,$(FILES)),$(WITH_NODE) \
+	    t/node_modules/.bin/tsc -p $(DASHBOARD))
 
 lint-shell: lint-tools
 	@$(if $(strip $(LINT_SHELL)),shellcheck -x $(LINT_SHELL))

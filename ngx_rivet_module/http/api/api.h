@@ -77,6 +77,7 @@ ngx_int_t ngx_http_rivet_api_alarms(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_config(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_status(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_metrics(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_dashboard(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_ready(ngx_http_rivet_call_t *call);
 
 /* Parses the body. On NULL, "rc" is what to finalize the request with. */

@@ -78,6 +78,9 @@ static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
 
     { ngx_string("metrics"), ngx_http_rivet_api_metrics, NGX_HTTP_RIVET_VIEW },
 
+    { ngx_string("dashboard"), ngx_http_rivet_api_dashboard,
+      NGX_HTTP_RIVET_VIEW, .open = 1 },
+
     { ngx_string("ready"), ngx_http_rivet_api_ready, NGX_HTTP_RIVET_VIEW,
       .open = 1 },
 
@@ -184,7 +187,7 @@ ngx_http_rivet_api_check_target(ngx_http_rivet_call_t *call)
             r, NGX_HTTP_NOT_FOUND, "api.no_endpoint",
             "no such endpoint, expected publish/SUBJECT, subscribe/PATTERN, "
             "workers/ID, actors/ID, state/ID, alarms/WORKER, config/NAME, "
-            "status, metrics or ready");
+            "status, metrics, dashboard or ready");
     }
 
     if (!(r->method & e->methods)) {

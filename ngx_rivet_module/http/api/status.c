@@ -1,5 +1,6 @@
 /* GET status and GET ready */
 
+#include "directory/traffic/traffic.h"
 #include "http/api/api.h"
 
 
@@ -19,8 +20,33 @@ ngx_http_rivet_status_logs(ngx_rivet_json_t *list, ngx_array_t *positions)
 
         ngx_rivet_json_set_string(log, "name", &name);
         ngx_rivet_json_set_uint(log, "batch", position[i].batch);
+        ngx_rivet_json_set_uint(log, "behind", position[i].behind);
         ngx_rivet_json_set_flag(log, "retired", position[i].retired);
     }
+}
+
+
+static void
+ngx_http_rivet_status_traffic(ngx_rivet_json_t      *worker,
+                              ngx_rivet_worker_ref_t ref)
+{
+    uint64_t            responses = 0;
+    ngx_uint_t          i;
+    ngx_rivet_traffic_t traffic;
+
+    ngx_rivet_traffic_of_worker(ref, &traffic);
+
+    for (i = 0; i < NGX_RIVET_BUCKETS; i++) {
+        responses += traffic.counts.latency.buckets[i];
+    }
+
+    ngx_rivet_json_set_literal(worker, "health",
+                               ngx_rivet_healths[traffic.health]);
+    ngx_rivet_json_set_uint(worker, "requests", traffic.counts.requests);
+    ngx_rivet_json_set_uint(worker, "errors", traffic.counts.errors);
+    ngx_rivet_json_set_uint(worker, "responses", responses);
+    ngx_rivet_json_set_uint(worker, "response_ms", traffic.counts.latency.sum);
+    ngx_rivet_json_set_uint(worker, "sockets", traffic.sockets);
 }
 
 
@@ -48,6 +74,8 @@ ngx_http_rivet_status_workers(ngx_rivet_json_t *list, ngx_array_t *workers)
         if (info[i].lease) {
             ngx_rivet_json_set_uint(worker, "lease_ms", info[i].lease);
         }
+
+        ngx_http_rivet_status_traffic(worker, info[i].ref);
     }
 }
 

@@ -62,6 +62,12 @@ typedef struct {
 } ngx_http_rivet_address_t;
 
 
+/* Does the request ask for the actor to be made, if there is none? */
+#define ngx_http_rivet_address_creates(address)                                \
+    ((address)->operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE                   \
+     || (address)->operation == NGX_HTTP_RIVET_OP_CREATE)
+
+
 /* For both, "address" is zeroed but for its pool. */
 
 ngx_int_t ngx_http_rivet_address_parse(

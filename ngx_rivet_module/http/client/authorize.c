@@ -28,9 +28,8 @@ ngx_http_rivet_needs_body(ngx_http_rivet_ctx_t *ctx)
     ngx_http_rivet_address_t *address = &ctx->address;
 
     return address->addressee == NGX_HTTP_RIVET_FOR_REST
-           && (address->operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
-               || address->operation == NGX_HTTP_RIVET_OP_CREATE)
-           && address->id.len == 0 && ngx_http_rivet_check_token(ctx) == NGX_OK;
+           && ngx_http_rivet_address_creates(address) && address->id.len == 0
+           && ngx_http_rivet_check_token(ctx) == NGX_OK;
 }
 
 
@@ -110,6 +109,28 @@ ngx_http_rivet_check_request(ngx_http_rivet_ctx_t *ctx)
 }
 
 
+static ngx_flag_t
+ngx_http_rivet_pool_is_allowed(ngx_http_rivet_ctx_t *ctx)
+{
+    ngx_str_t   *names, *pool = &ctx->address.spec.pool;
+    ngx_uint_t   i;
+    ngx_array_t *pools = ctx->conf->pools;
+
+    if (pools == NULL) {
+        return !ctx->conf->tokens->off
+               || ngx_rivet_text_is(pool, NGX_RIVET_DEFAULT_POOL);
+    }
+
+    for (names = pools->elts, i = 0; i < pools->nelts; i++) {
+        if (ngx_rivet_text_equal(&names[i], pool)) {
+            return 1;
+        }
+    }
+
+    return pools->nelts == 0;
+}
+
+
 /* For "rivet_route actor=". An empty value is for a fallback, if any. */
 static ngx_int_t
 ngx_http_rivet_fix_actor(ngx_http_rivet_ctx_t *ctx)
@@ -168,6 +189,9 @@ ngx_http_rivet_authorize(ngx_http_rivet_ctx_t *ctx)
 
     if (rc == NGX_DECLINED) {
         ctx->authorized = 1;
+        ctx->may_create = ctx->conf->create
+                          && ngx_http_rivet_address_creates(&ctx->address)
+                          && ngx_http_rivet_pool_is_allowed(ctx);
     }
 
     return rc;

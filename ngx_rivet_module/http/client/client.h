@@ -12,6 +12,7 @@
 /* conf.c */
 
 char *ngx_http_rivet_set_tokens(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
+char *ngx_http_rivet_set_pools(ngx_conf_t *cf, ngx_command_t *cmd, void *conf);
 char *ngx_http_rivet_set_fallback(ngx_conf_t *cf, ngx_command_t *cmd,
                                   void *conf);
 char *ngx_http_rivet_client_merge(ngx_conf_t                *cf,

@@ -24,6 +24,48 @@ ngx_http_rivet_set_tokens(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 
 
 char *
+ngx_http_rivet_set_pools(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
+{
+    ngx_str_t                 *args = cf->args->elts, *name;
+    ngx_uint_t                 i;
+    ngx_http_rivet_loc_conf_t *rlcf = conf;
+
+    if (rlcf->pools) {
+        return "is duplicate";
+    }
+
+    rlcf->pools = ngx_array_create(cf->pool, 2, sizeof(ngx_str_t));
+    if (rlcf->pools == NULL) {
+        return NGX_CONF_ERROR;
+    }
+
+    if (cf->args->nelts == 2 && ngx_rivet_text_is(&args[1], "any")) {
+        return NGX_CONF_OK;
+    }
+
+    for (i = 1; i < cf->args->nelts; i++) {
+        if (!ngx_rivet_name_is_valid(&args[i])
+            || ngx_rivet_text_is(&args[i], "any")) {
+            ngx_conf_log_error(NGX_LOG_EMERG, cf, 0,
+                               "invalid pool \"%V\", expected \"any\" alone, "
+                               "or names of " NGX_RIVET_NAME_RULE,
+                               &args[i]);
+            return NGX_CONF_ERROR;
+        }
+
+        name = ngx_array_push(rlcf->pools);
+        if (name == NULL) {
+            return NGX_CONF_ERROR;
+        }
+
+        *name = args[i];
+    }
+
+    return NGX_CONF_OK;
+}
+
+
+char *
 ngx_http_rivet_set_fallback(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 {
     ngx_str_t *args = cf->args->elts;
@@ -119,6 +161,7 @@ ngx_http_rivet_client_merge(ngx_conf_t *cf, ngx_http_rivet_loc_conf_t *prev,
 
     conf->tokens = conf->tokens ? conf->tokens : prev->tokens;
     conf->origins = conf->origins ? conf->origins : prev->origins;
+    conf->pools = conf->pools ? conf->pools : prev->pools;
     conf->prefix = ngx_http_rivet_prefix(clcf, prev->prefix);
 
     ngx_conf_merge_value(conf->create, prev->create, 0);

@@ -4,6 +4,7 @@
 #include <ngx_core.h>
 #include <ngx_sha1.h>
 
+#include "directory/traffic/traffic.h"
 #include "http/client/client.h"
 #include "http/reply.h"
 
@@ -202,6 +203,8 @@ ngx_http_rivet_unavailable(ngx_http_rivet_ctx_t *ctx, ngx_rivet_cause_e cause,
                   "actor \"%V\" is unavailable (%s): %V", &ctx->address.id,
                   ngx_rivet_causes[cause], reason);
 
+    ngx_rivet_traffic_count_unavailable(cause);
+
     return ngx_http_rivet_fail(ctx, NGX_HTTP_SERVICE_UNAVAILABLE,
                                "guard.service_unavailable",
                                ngx_http_rivet_cause_messages[cause]);
@@ -252,8 +255,7 @@ ngx_int_t
 ngx_http_rivet_fail_lookup(ngx_http_rivet_ctx_t *ctx,
                            ngx_rivet_lookup_t   *lookup)
 {
-    ngx_rivet_answer_e         answer = lookup->answer;
-    ngx_http_rivet_operation_e operation = ctx->address.operation;
+    ngx_rivet_answer_e answer = lookup->answer;
 
     if (answer == NGX_RIVET_NO_RECORD && ctx->conf->fallback.len
         && !ctx->cloned) {
@@ -264,14 +266,11 @@ ngx_http_rivet_fail_lookup(ngx_http_rivet_ctx_t *ctx,
         return ngx_http_rivet_unavailable(ctx, lookup->cause, &lookup->reason);
     }
 
-    if (!ctx->conf->create
-        && (operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
-            || operation == NGX_HTTP_RIVET_OP_CREATE))
-    {
-        return ngx_http_rivet_fail(ctx, NGX_HTTP_FORBIDDEN,
-                                   "auth.insufficient_permissions",
-                                   "Creating an actor needs "
-                                   "\"rivet_create on\".");
+    if (ngx_http_rivet_address_creates(&ctx->address) && !ctx->may_create) {
+        return ngx_http_rivet_fail(
+            ctx, NGX_HTTP_FORBIDDEN, "auth.insufficient_permissions",
+            ctx->conf->create ? "This pool is not in \"rivet_pools\"."
+                              : "Creating an actor needs \"rivet_create on\".");
     }
 
     /* clients send a request again on this, as on a 503 */

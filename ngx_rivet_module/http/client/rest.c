@@ -93,14 +93,6 @@ ngx_http_rivet_rest_describe(ngx_http_rivet_ctx_t *ctx, ngx_rivet_json_t *actor,
 }
 
 
-static ngx_flag_t
-ngx_http_rivet_rest_creates(ngx_http_rivet_ctx_t *ctx)
-{
-    return ctx->address.operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
-           || ctx->address.operation == NGX_HTTP_RIVET_OP_CREATE;
-}
-
-
 /* A random ID is nobody else's, even if a retry was what found it. */
 #define ngx_http_rivet_rest_created(ctx)                                       \
     ((ctx)->rest->finder.lookup.created || !(ctx)->address.spec.key.data)
@@ -115,7 +107,7 @@ ngx_http_rivet_rest_answer(ngx_http_rivet_ctx_t *ctx, ngx_rivet_json_t *record)
 
     json = ngx_rivet_json_new(r->pool, NGX_RIVET_JSON_OBJECT);
 
-    if (ngx_http_rivet_rest_creates(ctx)) {
+    if (ngx_http_rivet_address_creates(&ctx->address)) {
         actor = ngx_rivet_json_set(json, "actor", NGX_RIVET_JSON_OBJECT);
         ngx_rivet_json_set_flag(json, "created",
                                 ngx_http_rivet_rest_created(ctx));
@@ -386,9 +378,7 @@ ngx_http_rivet_rest(ngx_http_rivet_ctx_t *ctx)
     rest->finder.request = ctx->request;
     rest->finder.lookup = (ngx_rivet_lookup_t){
         .id = ctx->address.id,
-        .create = ngx_http_rivet_rest_creates(ctx) && conf->create
-                      ? &ctx->address.spec
-                      : NULL,
+        .create = ctx->may_create ? &ctx->address.spec : NULL,
         .passive = 1,
         .wants_record = !destroys,
         .keeps_absence = conf->fallback.len != 0,

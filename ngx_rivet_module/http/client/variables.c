@@ -160,6 +160,24 @@ ngx_http_rivet_variable_operation(ngx_http_request_t        *r,
 
 
 static ngx_int_t
+ngx_http_rivet_variable_pool(ngx_http_request_t        *r,
+                             ngx_http_variable_value_t *v, uintptr_t data)
+{
+    ngx_http_rivet_ctx_t *ctx = ngx_http_rivet_variable_source(r, v);
+
+    /* it is a valid name once the address has an ID */
+
+    if (ctx == NULL || ctx->address.id.len == 0
+        || !ngx_http_rivet_address_creates(&ctx->address))
+    {
+        return NGX_OK;
+    }
+
+    return ngx_http_rivet_variable_set(v, ctx->address.spec.pool);
+}
+
+
+static ngx_int_t
 ngx_http_rivet_variable_ray(ngx_http_request_t *r, ngx_http_variable_value_t *v,
                             uintptr_t data)
 {
@@ -300,6 +318,8 @@ static ngx_http_variable_t ngx_http_rivet_variables[] = {
 
     { ngx_string("rivet_key"), NULL, ngx_http_rivet_variable_escaped,
       ngx_http_rivet_field(address.spec.key), 0, 0 },
+
+    { ngx_string("rivet_pool"), NULL, ngx_http_rivet_variable_pool, 0, 0, 0 },
 
     { ngx_string("rivet_operation"), NULL, ngx_http_rivet_variable_operation, 0,
       0, 0 },

@@ -56,6 +56,11 @@ struct ngx_http_rivet_attempt_s {
     uint64_t               identity;
     ngx_msec_t             idle; /* how long the connection may be kept */
 
+    /* count.c's */
+    ngx_msec_t began;
+    unsigned   counted : 1;
+    unsigned   socket : 1;
+
     /* watch.c's */
     ngx_rivet_watcher_t worker;
     ngx_rivet_watcher_t actor; /* if the response has no end in sight */
@@ -87,6 +92,13 @@ ngx_int_t ngx_http_rivet_scrub(ngx_http_rivet_ctx_t *ctx, ngx_str_t *name,
 /* balancer.c: NULL unless the upstream is one of "rivet_workers". */
 ngx_http_rivet_workers_conf_t *ngx_http_rivet_balancer_conf(
     ngx_http_upstream_t *u);
+
+/* count.c: what an attempt adds to its worker's metrics and health. */
+void ngx_http_rivet_count_answer(ngx_http_rivet_attempt_t *attempt);
+void ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt,
+                              ngx_flag_t                failed);
+void ngx_http_rivet_count_unreachable(ngx_http_rivet_attempt_t *attempt);
+void ngx_http_rivet_count_refusals(ngx_http_rivet_attempt_t *attempt);
 
 /* resolve.c */
 

@@ -38,6 +38,8 @@ ngx_http_rivet_balancer_get(ngx_peer_connection_t *pc, void *data)
     pc->sockaddr = &attempt->sockaddr.sockaddr;
     pc->socklen = attempt->socklen;
 
+    attempt->began = ngx_current_msec;
+
     ngx_http_rivet_watch(attempt);
 
     /* one line for each request is enough */
@@ -106,6 +108,7 @@ ngx_http_rivet_balancer_free(ngx_peer_connection_t *pc, void *data,
     ngx_http_upstream_t      *u = attempt->upstream;
 
     ngx_http_rivet_unwatch(attempt);
+    ngx_http_rivet_count_end(attempt, (state & NGX_PEER_FAILED) != 0);
 
     ngx_http_rivet_forbid_retry(pc);
 

@@ -223,6 +223,8 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_attempt_t *attempt,
         return NGX_HTTP_UPSTREAM_INVALID_HEADER;
     }
 
+    ngx_http_rivet_count_answer(attempt);
+
     if (u->upgrade || u->headers_in.content_length_n == -1) {
         ngx_http_rivet_watch_stream(attempt);
     }

@@ -104,6 +104,8 @@ ngx_http_rivet_peer_refresh(ngx_rivet_directory_t *dir,
         ngx_http_rivet_resolve_cancel(peer);
     }
 
+    ngx_rivet_tally_assign(&peer->tally, ref, &peer->info);
+
     peer->ref = ref;
     peer->info = info;
 

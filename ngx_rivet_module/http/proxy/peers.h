@@ -3,6 +3,7 @@
 #ifndef NGX_HTTP_RIVET_PROXY_PEERS_H
 #define NGX_HTTP_RIVET_PROXY_PEERS_H
 
+#include "directory/traffic/traffic.h"
 #include "http/module.h"
 
 
@@ -16,6 +17,8 @@ typedef struct {
 
     ngx_flag_t down; /* unreachable, and silent since */
     ngx_msec_t down_since;
+
+    ngx_rivet_tally_t tally;
 
     ngx_rivet_address_t endpoint; /* "socklen" is 0 while it is unresolved */
     ngx_flag_t          named;    /* by a host name */

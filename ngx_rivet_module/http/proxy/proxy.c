@@ -19,6 +19,10 @@ ngx_http_rivet_proxy_note(ngx_http_rivet_proxy_t *proxy,
     }
 
     proxy->failure = (ngx_http_rivet_failure_t){ cause, text };
+
+    if (cause == NGX_RIVET_CAUSE_UNREACHABLE) {
+        ngx_http_rivet_count_unreachable(proxy->attempt);
+    }
 }
 
 
@@ -29,6 +33,11 @@ ngx_http_rivet_proxy_fail(ngx_http_rivet_proxy_t *proxy)
     ngx_flag_t            crowded = proxy->finder.crowded;
     ngx_rivet_lookup_t   *lookup = &proxy->finder.lookup;
     ngx_http_rivet_ctx_t *ctx = proxy->ctx;
+
+    if (proxy->failure.cause == NGX_RIVET_CAUSE_REFUSED
+        && proxy->finder.timed_out) {
+        ngx_http_rivet_count_refusals(proxy->attempt);
+    }
 
     lookup->answer = NGX_RIVET_UNAVAILABLE;
     lookup->cause = proxy->failure.cause;
@@ -232,6 +241,10 @@ ngx_http_rivet_proxy_run(ngx_http_rivet_proxy_t *proxy)
         return rc;
     }
 
+    if (proxy->attempt == NULL) {
+        ngx_rivet_traffic_count_lookup(proxy->finder.waited);
+    }
+
     proxy->ctx->lookup_time = proxy->finder.waited;
     proxy->ctx->status = ngx_http_rivet_proxy_status(proxy);
 
@@ -301,9 +314,7 @@ ngx_http_rivet_proxy_create(ngx_http_rivet_ctx_t *ctx)
     proxy->finder.lookup.id = ctx->address.id;
     proxy->finder.lookup.keeps_absence = ctx->conf->fallback.len != 0;
 
-    if (ctx->address.operation == NGX_HTTP_RIVET_OP_GET_OR_CREATE
-        && ctx->conf->create)
-    {
+    if (ctx->may_create) {
         proxy->finder.lookup.create = &ctx->address.spec;
     }
 

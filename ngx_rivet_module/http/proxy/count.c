@@ -1,0 +1,97 @@
+/* What an attempt adds to its worker's metrics and health. */
+
+#include "core/timer.h"
+#include "http/proxy/attempt.h"
+
+
+/* A client that leaves unanswered after so long has met a worker that hangs. */
+#define NGX_HTTP_RIVET_PATIENCE 10000
+
+#define ngx_http_rivet_count_actor(attempt)                                    \
+    (&(attempt)->proxy->finder.lookup.fingerprint)
+
+
+/* An attempt counts once, and not if its peer now stands for another worker. */
+
+static ngx_flag_t
+ngx_http_rivet_count_once(ngx_http_rivet_attempt_t *attempt)
+{
+    ngx_flag_t first = !attempt->counted;
+
+    attempt->counted = 1;
+
+    return first && attempt->peer->tally.ref == attempt->proxy->route.worker;
+}
+
+
+void
+ngx_http_rivet_count_answer(ngx_http_rivet_attempt_t *attempt)
+{
+    ngx_http_upstream_t *u = attempt->upstream;
+
+    if (!ngx_http_rivet_count_once(attempt)) {
+        return;
+    }
+
+    ngx_rivet_tally_answer(
+        &attempt->peer->tally, ngx_http_rivet_count_actor(attempt),
+        u->headers_in.status_n < NGX_HTTP_INTERNAL_SERVER_ERROR,
+        ngx_current_msec - attempt->began);
+
+    if (u->upgrade) {
+        attempt->socket = 1;
+        ngx_rivet_tally_sockets(&attempt->peer->tally, 1);
+    }
+}
+
+
+/* It is not the worker's fault if the client is still sending, or the actor has
+ * moved. */
+
+void
+ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt, ngx_flag_t failed)
+{
+    ngx_http_upstream_t *u = attempt->upstream;
+
+    if (attempt->socket) {
+        attempt->socket = 0;
+        ngx_rivet_tally_sockets(&attempt->peer->tally, -1);
+    }
+
+    if (attempt->counted || !u->request_sent || attempt->refused
+        || attempt->must_close)
+    {
+        return;
+    }
+
+    if ((failed
+         || (u->request_body_sent
+             && ngx_rivet_since(attempt->began) >= NGX_HTTP_RIVET_PATIENCE))
+        && ngx_http_rivet_count_once(attempt))
+    {
+        ngx_rivet_tally_no_answer(&attempt->peer->tally,
+                                  ngx_http_rivet_count_actor(attempt));
+    }
+}
+
+
+void
+ngx_http_rivet_count_unreachable(ngx_http_rivet_attempt_t *attempt)
+{
+    if (ngx_http_rivet_count_once(attempt)) {
+        ngx_rivet_tally_no_connection(&attempt->peer->tally);
+    }
+}
+
+
+/* Refusals are part of every handover, so only one that fails a request counts.
+ */
+
+void
+ngx_http_rivet_count_refusals(ngx_http_rivet_attempt_t *attempt)
+{
+    if (ngx_http_rivet_count_once(attempt)) {
+        ngx_rivet_tally_no_answer(&attempt->peer->tally,
+                                  ngx_http_rivet_count_actor(attempt));
+    }
+}
