@@ -38,6 +38,7 @@ const rows = {
   commits: [rivetkit.commits, "A small INSERT into a RivetKit actor's database"],
   saves: [state.saves, 'Saves of 4 KiB by 16 actors at once, each one after another'],
   alarms: [state.alarms, '10,000 alarms of sleeping actors, due in the same second'],
+  'alarm-delay': [state.alarmDelay, 'From the time of an alarm to its worker, with two gateways'],
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(rows);

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import http from 'node:http';
 import { untilReady } from '../lib/api.mjs';
 import { inParallel, range, until } from '../lib/index.mjs';
-import { directorySite, listenAs, ok, save, stateSite, takeOver } from '../state/site.mjs';
+import { createCluster, directorySite, listenAs, moveTo, ok, save, stateSite, takeOver } from '../state/site.mjs';
 import { cpuPer, percentile, scaled } from './measure.mjs';
 import { figure } from './report.mjs';
 
@@ -83,3 +83,28 @@ export const alarms = (lab) => onEachStore(lab, scaled(10000), async ({ name, ga
   figure(`${name}: the first, after its time`, Math.min(...late.values()), 'ms', { atMost: 2000 });
   figure(`${name}: the last, after its time`, percentile(late.values(), 100), 'ms');
 });
+
+export async function alarmDelay(parent) {
+  const { lab, gw, other } = await createCluster();
+  parent.defer(() => lab.close());
+  ok(await gw.delete('/_rivet/workers/w2'));
+  const stream = await listenAs(other, 'w1');
+  const heard = (actor) => until(() => stream.notices().some((notice) => notice.actor === actor) && Date.now(), { every: 2 });
+
+  async function asleep(actor, via, meanwhile) {
+    const alarm = Date.now() + 1500;
+    await save(via, actor, await moveTo(via, actor, 'w1'), '', { alarm });
+    ok(await via.put(`/_rivet/actors/${actor}`, { worker_id: null }));
+    await meanwhile?.();
+    return await heard(actor) - alarm;
+  }
+
+  figure('a sleeping actor', await asleep('a1', other), 'ms', { atMost: 2000 });
+
+  const [lease, renewed] = [2000, Date.now()];
+  ok(await gw.put('/_rivet/workers/doomed', { address: '127.0.0.1:1', lease_ms: lease }));
+  await save(gw, 'a2', await moveTo(gw, 'a2', 'doomed'), '', { alarm: renewed });
+  figure('a dead worker, from the end of its lease', await heard('a2') - renewed - lease, 'ms', { atMost: 3000 });
+
+  figure('the gateway that delivered until now is killed', await asleep('a3', gw, () => gw.stop('SIGKILL')), 'ms', { atMost: 2000 });
+}
