@@ -239,7 +239,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="A worker that hosts counters.")
     parser.add_argument("--api", action="append", required=True, metavar="URL",
                         help="a gateway's rivet_api location; repeat it for others")
-    parser.add_argument("--data", help=argparse.SUPPRESS)
     parser.add_argument("--host", default="127.0.0.1", help="where gateways reach this worker")
     parser.add_argument("--port", type=int, default=7000)
     parser.add_argument("--name", default="counter", help="how its IDs begin")

@@ -6,13 +6,13 @@
 
 #include "core/timer.h"
 #include "state/notice.h"
-#include "state/visit.h"
+#include "state/due.h"
 
 
-#define NGX_RIVET_ALARMS_TICK   100
-#define NGX_RIVET_ALARMS_GAP    500 /* between the starts of two passes */
-#define NGX_RIVET_ALARMS_PAGE   999 /* one request, with the name after them */
-#define NGX_RIVET_ALARMS_VISITS 64
+#define NGX_RIVET_ALARMS_TICK    100
+#define NGX_RIVET_ALARMS_GAP     500 /* between the starts of two passes */
+#define NGX_RIVET_ALARMS_PAGE    999 /* one request, with the name after them */
+#define NGX_RIVET_ALARMS_AT_ONCE 64
 
 /* An entry that stays is tried again after a time that doubles up to LAST. */
 #define NGX_RIVET_RETRY_FIRST 2000
@@ -34,7 +34,7 @@ typedef struct {
     ngx_event_t        tick;
 
     uint64_t   next;    /* when the next pass is needed */
-    uint64_t   redo;    /* it visits all that is due from this time on */
+    uint64_t   redo;    /* it handles all that is due from this time on */
     uint64_t   covered; /* how far the last pass went */
     ngx_flag_t overdue; /* it found entries that were due */
     ngx_msec_t started;
@@ -46,11 +46,11 @@ typedef struct {
     uint64_t        from; /* "redo", when it began */
     ngx_rivet_op_t *op;
     ngx_pool_t     *pool;  /* of the page */
-    ngx_str_t      *keys;  /* to visit */
+    ngx_str_t      *keys;  /* to handle */
     ngx_uint_t      count; /* of those that are left */
     ngx_str_t       after; /* where the next page begins, if one is needed */
 
-    ngx_rivet_visit_t *visits[NGX_RIVET_ALARMS_VISITS];
+    ngx_rivet_due_t *running[NGX_RIVET_ALARMS_AT_ONCE];
 
     ngx_rivet_subscriber_t subscribers[3];
 } ngx_rivet_alarms_t;
@@ -118,30 +118,30 @@ ngx_rivet_alarms_give_up(ngx_rivet_alarms_t *a)
 
 
 static void
-ngx_rivet_alarms_on_visited(ngx_rivet_transfer_t *t)
+ngx_rivet_alarms_on_handled(ngx_rivet_transfer_t *t)
 {
-    *(ngx_rivet_visit_t **) t->data = NULL;
+    *(ngx_rivet_due_t **) t->data = NULL;
 
     ngx_destroy_pool(t->pool);
     ngx_rivet_alarms_proceed(&ngx_rivet_alarms);
 }
 
 
-/* NGX_BUSY if there are too many visits. */
+/* NGX_BUSY if too many are being handled. */
 
 static ngx_int_t
-ngx_rivet_alarms_visit(ngx_rivet_alarms_t *a, ngx_str_t *key)
+ngx_rivet_alarms_handle(ngx_rivet_alarms_t *a, ngx_str_t *key)
 {
-    ngx_str_t          name;
-    ngx_uint_t         i;
-    ngx_rivet_entry_t  entry;
-    ngx_rivet_visit_t *visit, **place = NULL;
+    ngx_str_t         name;
+    ngx_uint_t        i;
+    ngx_rivet_entry_t entry;
+    ngx_rivet_due_t  *due, **place = NULL;
 
-    for (i = 0; i < NGX_RIVET_ALARMS_VISITS; i++) {
-        if (a->visits[i] == NULL) {
-            place = &a->visits[i];
+    for (i = 0; i < NGX_RIVET_ALARMS_AT_ONCE; i++) {
+        if (a->running[i] == NULL) {
+            place = &a->running[i];
 
-        } else if (ngx_rivet_text_equal(&a->visits[i]->key, key)) {
+        } else if (ngx_rivet_text_equal(&a->running[i]->key, key)) {
             return NGX_OK;
         }
     }
@@ -153,22 +153,22 @@ ngx_rivet_alarms_visit(ngx_rivet_alarms_t *a, ngx_str_t *key)
     (void) ngx_rivet_text_after(key, NGX_RIVET_ENTRIES_KEY, &name);
     (void) ngx_rivet_entry_parse(name, &entry);
 
-    visit = ngx_rivet_visit_create(a->saved, &entry);
-    if (visit == NULL) {
+    due = ngx_rivet_due_create(a->saved, &entry);
+    if (due == NULL) {
         return NGX_ERROR;
     }
 
-    *place = visit;
+    *place = due;
 
-    visit->key = ngx_rivet_text_copy(visit->t.pool, key);
-    visit->t.handler = ngx_rivet_alarms_on_visited;
-    visit->t.data = place;
+    due->key = ngx_rivet_text_copy(due->t.pool, key);
+    due->t.handler = ngx_rivet_alarms_on_handled;
+    due->t.data = place;
 
     if (entry.version) {
-        ngx_rivet_visit_wake(visit);
+        ngx_rivet_due_wake(due);
 
     } else {
-        ngx_rivet_visit_clean(visit);
+        ngx_rivet_due_clean(due);
     }
 
     return NGX_OK;
@@ -298,7 +298,7 @@ ngx_rivet_alarms_proceed(ngx_rivet_alarms_t *a)
 {
     ngx_int_t rc = NGX_OK;
 
-    while (a->count && (rc = ngx_rivet_alarms_visit(a, a->keys)) == NGX_OK) {
+    while (a->count && (rc = ngx_rivet_alarms_handle(a, a->keys)) == NGX_OK) {
         a->keys++;
         a->count--;
     }

@@ -6,14 +6,14 @@
 
 #include "core/digest.h"
 #include "state/notice.h"
-#include "state/visit.h"
+#include "state/due.h"
 
 
 /* More than a head can list, so that each round finds something to delete. */
 #define NGX_RIVET_ERASE_LISTING (NGX_RIVET_PARTS_MAX + 1000)
 
 
-static void ngx_rivet_erase_next_part(ngx_rivet_visit_t *visit);
+static void ngx_rivet_erase_next_part(ngx_rivet_due_t *due);
 
 
 static void
@@ -26,29 +26,29 @@ ngx_rivet_erase_on_part(ngx_rivet_op_t *op)
 
 
 static void
-ngx_rivet_erase_next_part(ngx_rivet_visit_t *visit)
+ngx_rivet_erase_next_part(ngx_rivet_due_t *due)
 {
-    ngx_str_t            *names = visit->unused.elts;
-    ngx_rivet_transfer_t *t = &visit->t;
+    ngx_str_t            *names = due->unused.elts;
+    ngx_rivet_transfer_t *t = &due->t;
 
-    if (visit->unused.nelts) {
+    if (due->unused.nelts) {
         if (ngx_rivet_transfer_op(t, NGX_RIVET_DELETE, ngx_rivet_erase_on_part,
                                   NGX_RIVET_PARTS_KEY "%V", &t->actor,
-                                  &names[--visit->unused.nelts]))
+                                  &names[--due->unused.nelts]))
         {
             ngx_rivet_store_send(t->op);
         }
 
-    } else if (visit->entry.version
-               && !ngx_rivet_entry_is_obsolete(&visit->entry, &t->old))
+    } else if (due->entry.version
+               && !ngx_rivet_entry_is_obsolete(&due->entry, &t->old))
     {
         ngx_rivet_transfer_end(t);
 
-    } else if (visit->again) {
-        ngx_rivet_transfer_mark(t, visit->again, ngx_rivet_visit_complete);
+    } else if (due->again) {
+        ngx_rivet_transfer_mark(t, due->again, ngx_rivet_due_complete);
 
     } else {
-        ngx_rivet_visit_complete(t);
+        ngx_rivet_due_complete(t);
     }
 }
 
@@ -77,20 +77,19 @@ ngx_rivet_erase_spare(ngx_array_t *objects, ngx_rivet_json_t *parts)
 
 
 static ngx_int_t
-ngx_rivet_erase_choose(ngx_rivet_visit_t *visit, ngx_rivet_op_t *op)
+ngx_rivet_erase_choose(ngx_rivet_due_t *due, ngx_rivet_op_t *op)
 {
     uint64_t            version, age;
     ngx_str_t          *name;
     ngx_uint_t          i;
     ngx_rivet_object_t *objects = op->objects.elts;
 
-    if (ngx_array_init(&visit->unused, visit->t.pool, 8, sizeof(ngx_str_t))
-        != NGX_OK)
-    {
+    if (ngx_array_init(&due->unused, due->t.pool, 8, sizeof(ngx_str_t))
+        != NGX_OK) {
         return NGX_ERROR;
     }
 
-    ngx_rivet_erase_spare(&op->objects, visit->t.old.parts);
+    ngx_rivet_erase_spare(&op->objects, due->t.old.parts);
 
     for (i = 0; i < op->objects.nelts; i++) {
         if (objects[i].size == -1
@@ -101,18 +100,18 @@ ngx_rivet_erase_choose(ngx_rivet_visit_t *visit, ngx_rivet_op_t *op)
 
         /* the next save may list it: look again, ever more seldom */
 
-        if (version >= visit->t.old.version) {
+        if (version >= due->t.old.version) {
             age = ngx_max(ngx_time() - objects[i].modified, 0);
-            visit->again = NGX_RIVET_CLEANUP_DELAY + age * 1000;
+            due->again = NGX_RIVET_CLEANUP_DELAY + age * 1000;
             continue;
         }
 
-        name = ngx_array_push(&visit->unused);
+        name = ngx_array_push(&due->unused);
         if (name == NULL) {
             return NGX_ERROR;
         }
 
-        *name = ngx_rivet_text_copy(visit->t.pool, &objects[i].name);
+        *name = ngx_rivet_text_copy(due->t.pool, &objects[i].name);
         if (name->data == NULL) {
             return NGX_ERROR;
         }
@@ -125,25 +124,25 @@ ngx_rivet_erase_choose(ngx_rivet_visit_t *visit, ngx_rivet_op_t *op)
 static void
 ngx_rivet_erase_on_listing(ngx_rivet_op_t *op)
 {
-    ngx_rivet_visit_t *visit = op->data;
-    ngx_flag_t         more = op->result == NGX_RIVET_STORE_TOO_LARGE;
+    ngx_rivet_due_t *due = op->data;
+    ngx_flag_t       more = op->result == NGX_RIVET_STORE_TOO_LARGE;
 
     if (!more && !ngx_rivet_transfer_answered(op)) {
         return;
     }
 
-    visit->t.op = NULL;
+    due->t.op = NULL;
 
-    if (ngx_rivet_erase_choose(visit, op) != NGX_OK) {
-        ngx_rivet_transfer_no_memory(&visit->t);
+    if (ngx_rivet_erase_choose(due, op) != NGX_OK) {
+        ngx_rivet_transfer_no_memory(&due->t);
         return;
     }
 
     if (more) {
-        visit->again = NGX_RIVET_CLEANUP_DELAY;
+        due->again = NGX_RIVET_CLEANUP_DELAY;
     }
 
-    ngx_rivet_erase_next_part(visit);
+    ngx_rivet_erase_next_part(due);
 }
 
 
@@ -165,7 +164,7 @@ ngx_rivet_erase_on_emptied(ngx_rivet_transfer_t *t)
 {
     /* the gateway that destroyed the actor did not get this far */
 
-    if (((ngx_rivet_visit_t *) t)->key.len && t->record.destroyed) {
+    if (((ngx_rivet_due_t *) t)->key.len && t->record.destroyed) {
         ngx_rivet_notice_worker(t, &t->record.worker, t->record.generation, 0);
     }
 
@@ -186,7 +185,7 @@ ngx_rivet_erase_head(ngx_rivet_transfer_t *t)
     uint64_t fence = record->generation - !record->destroyed;
 
     if (record->json == NULL) {
-        ngx_rivet_visit_complete(t);
+        ngx_rivet_due_complete(t);
         return;
     }
 
@@ -215,9 +214,9 @@ ngx_rivet_erase_head(ngx_rivet_transfer_t *t)
 
 
 void
-ngx_rivet_visit_clean(ngx_rivet_visit_t *visit)
+ngx_rivet_due_clean(ngx_rivet_due_t *due)
 {
-    ngx_rivet_transfer_read(&visit->t, 1, ngx_rivet_erase_head);
+    ngx_rivet_transfer_read(&due->t, 1, ngx_rivet_erase_head);
 }
 
 
@@ -233,7 +232,7 @@ ngx_rivet_erase_free(ngx_rivet_transfer_t *t)
 static void
 ngx_rivet_erase_on_edit_end(void *data)
 {
-    ngx_rivet_visit_t    *visit;
+    ngx_rivet_due_t      *due;
     ngx_rivet_transfer_t *t = data;
     ngx_rivet_edit_t     *edit = t->data;
 
@@ -241,14 +240,13 @@ ngx_rivet_erase_on_edit_end(void *data)
         return;
     }
 
-    visit = ngx_rivet_visit_create(t->saved,
-                                   &(ngx_rivet_entry_t){ .actor = t->actor });
-    if (visit) {
-        visit->t.handler = ngx_rivet_erase_free;
+    due = ngx_rivet_due_create(t->saved,
+                               &(ngx_rivet_entry_t){ .actor = t->actor });
+    if (due) {
+        due->t.handler = ngx_rivet_erase_free;
 
-        ngx_rivet_notice_worker(&visit->t, &edit->actor.worker, t->generation,
-                                0);
-        ngx_rivet_visit_clean(visit);
+        ngx_rivet_notice_worker(&due->t, &edit->actor.worker, t->generation, 0);
+        ngx_rivet_due_clean(due);
     }
 }
 
