@@ -48,6 +48,7 @@ test('an actor is taken over by writing its record', async () => {
   )).json;
   assert.deepEqual([await ask('moves'), await ask('stays')], [{ engine: true }, { engine: true }]);
   await lab.actor(keyedId('counter', 'moves'), worker);
+  await lab.publish('cache.purge', { actors: [keyedId('counter', 'moves')] });
   await until(async () => (await ask('moves')).worker === worker.id);
   assert.deepEqual(await ask('stays'), { engine: true });
 });

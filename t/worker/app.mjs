@@ -41,6 +41,7 @@ const counting = {
     put: (c, key, value) => c.kv.put(key, value),
     get: (c, key) => c.kv.get(key),
     after: (c, ms, label) => c.schedule.after(ms, 'fire', label),
+    at: (c, time, label) => c.schedule.at(time, 'fire', label),
     async plan(c) {
       await c.schedule.after(4000, 'fire', 'late');
       await c.schedule.cancel(await c.schedule.after(2000, 'fire', 'cancelled'));

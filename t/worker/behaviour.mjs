@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { bearer, keys, token } from '../client/site.mjs';
-import { open, random, range, request, sleep, until, websocket } from '../lib/index.mjs';
+import { open, random, range, request, until, websocket } from '../lib/index.mjs';
 import { connectClient, fill, notes, untilNoted } from './cluster.mjs';
 
 /**
@@ -26,8 +26,6 @@ export function actorBehaviour(t, { lab, port, host, streaming = '', onEngine = 
     const before = notes(host, key).filter((note) => note === 'slept').length;
     await handle.sleep();
     await noted(key, 'slept', before + 1);
-    // The engine closes a socket whose message comes while the actor is stopping, and does not show when that is over.
-    if (onEngine) await sleep(2000);
   };
 
   const tests = {
@@ -98,7 +96,8 @@ export function actorBehaviour(t, { lab, port, host, streaming = '', onEngine = 
       endless.destroy();
       await noted('down', 'cancelled');
 
-      await assert.rejects(web('down', 'broken'), { code: 'ECONNRESET' });
+      // Which of the two depends on whether the response's head was out when the stream broke.
+      assert.match(await web('down', 'broken').then(({ status }) => String(status), ({ code }) => code), /^(502|ECONNRESET)$/);
     },
 
     async 'onWebSocket carries text, bytes and close codes both ways'() {
@@ -161,6 +160,14 @@ export function actorBehaviour(t, { lab, port, host, streaming = '', onEngine = 
       assert.ok(all.indexOf('slept') < all.indexOf('fired late'));
     },
 
+    async 'a schedule may lie before 1970, or very far ahead'() {
+      const handle = client.napper.getOrCreate(['extreme']);
+      await handle.at(1e17, 'never');
+      await handle.at(-5, 'overdue');
+      await noted('extreme', 'fired overdue');
+      assert.deepEqual((await handle.state()).fired, ['overdue']);
+    },
+
     async 'a recurring job wakes a sleeping actor each time'() {
       await client.napper.getOrCreate(['cron']).every('beat');
       await noted('cron', 'fired beat');
@@ -191,39 +198,43 @@ export function actorBehaviour(t, { lab, port, host, streaming = '', onEngine = 
       assert.deepEqual([await handle.call('callee', 2), await handle.callOverSocket('callee', 3)], [2, 5]);
     },
 
-    async 'a connection and its subscriptions outlast sleep'() {
-      const handle = client.hibernator.getOrCreate(['linked'], { params: { watched: true } });
-      const connection = handle.connect();
+    async 'a connection hibernates with its subscriptions, where the engine has it reconnect'() {
+      const connection = client.hibernator.getOrCreate(['linked'], { params: { watched: true } }).connect();
+      const other = client.hibernator.get(['linked']);
       const seen = [];
       connection.on('changed', (count) => seen.push(count));
       connection.onClose(() => seen.push('closed'));
       await connection.add(1);
-      const other = client.hibernator.get(['linked']);
-      await putToSleep(other, 'linked');
-      assert.equal(await connection.add(1), 2);
-      await putToSleep(other, 'linked');
-      await other.add(1);
-      await until(() => seen.length === 3);
-      assert.deepEqual(seen, [1, 2, 3]);
 
+      for (const caller of [connection, other]) {
+        const before = seen.length;
+        await putToSleep(other, 'linked');
+        if (onEngine) await until(() => seen.length > before).then(() => connection.add(0));
+        const count = await caller.add(1);
+        await until(() => seen.includes(count));
+      }
+      assert.deepEqual(seen, onEngine ? [1, 'closed', 1, 2, 'closed', 2, 3] : [1, 2, 3]);
       await connection.dispose();
       await noted('linked', 'disconnected');
     },
 
-    async 'a socket outlasts sleep only if it can hibernate'() {
+    async 'a socket that can hibernate outlasts sleep, where the engine closes it'() {
       const socket = await socketTo('hibernator', 'bear');
-      for (const round of [1, 2, 3]) {
+      for (const round of onEngine ? [1] : [1, 2, 3]) {
         socket.send(`round ${round}`);
         assert.equal(await socket.next(), `round ${round}`);
         await putToSleep(client.hibernator.get(['bear']), 'bear');
       }
-      assert.equal(socket.messages.length, 3);
+      if (onEngine) assert.deepEqual(await socket.closed, { code: 1012, reason: 'actor.stopped' });
+      else assert.deepEqual([socket.messages.length, socket.readyState], [3, socket.OPEN]);
+    },
 
-      const plain = await socketTo('web', 'plain');
-      plain.send('hello');
-      await plain.next();
+    async 'any other socket is closed when its actor sleeps'() {
+      const socket = await socketTo('web', 'plain');
+      socket.send('hello');
+      await socket.next();
       await client.web.get(['plain']).sleep();
-      assert.equal((await plain.closed).code, 1000);
+      assert.deepEqual(await socket.closed, { code: 1012, reason: 'actor.stopped' });
     },
 
     async 'c.destroy() erases an actor, and its key starts afresh'() {

@@ -130,6 +130,17 @@ test('the command', { concurrency: 3 }, (t) => Promise.all([
     await client.napper.getOrCreate(['a']).add(1);
     await until(async () => (await record(gw, `actors/${id}`)).worker_id === null);
 
+    // A hibernating socket keeps its actor here, until the client leaves.
+    const owner = async () => (await record(gw, `actors/${keyedId('hibernator', 'h')}`)).worker_id;
+    const socket = await gw.websocket('/gateway/hibernator/websocket/?rvt-method=getOrCreate&rvt-key=h', { headers: bearer });
+    socket.send('hello');
+    await socket.next();
+    await client.hibernator.get(['h']).sleep();
+    await untilNoted(worker, 'h', 'slept');
+    assert.equal(await settled(owner), worker.id);
+    socket.close();
+    await until(async () => await owner() === null);
+
     const hold = proxy.rule({ method: 'PUT', key: /^alarms\// }, { hold: true });
     let answered = false;
     const scheduled = client.napper.get(['a']).after(0, 'now').then(() => { answered = true; });

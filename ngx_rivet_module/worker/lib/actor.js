@@ -67,8 +67,9 @@ export class Actor {
 
   /** @param {Partial<Public.SavedState>} changes */
   save({ data, parts, alarm }) {
+    if (Number.isNaN(alarm)) throw new RangeError('the alarm is not a number');
     if (data) this.data = Buffer.from(data.buffer, data.byteOffset, data.length);
-    if (alarm !== undefined) this.alarm = alarm === null ? null : Math.ceil(alarm);
+    if (alarm !== undefined) this.alarm = alarm === null ? null : Math.min(Math.max(Math.ceil(alarm), 1), Number.MAX_SAFE_INTEGER);
     if (parts) {
       this.parts = parts;
       if (this.#newParts.size > 0) parts.forEach((name) => this.#newParts.delete(name));

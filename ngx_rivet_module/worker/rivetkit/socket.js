@@ -79,7 +79,7 @@ export class ClientSocket {
   /** The actor has gone to sleep. */
   detach() {
     this.#attached = false;
-    if (!this.canHibernate || (this.#clientClose && !this.hasMessages)) this.close(1000, 'actor.stopped');
+    if (!this.canHibernate || (this.#clientClose && !this.hasMessages)) this.turnAway();
   }
 
   /**
