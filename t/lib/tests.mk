@@ -67,13 +67,17 @@ test-container: $(MODULE) test-tools
 HOOK_TESTS = $(sort $(wildcard t/cache/*.test.mjs t/matrix/*.test.mjs) $(shell \
     sed -n 's|.*Test: \([a-z/-]*\),.*|t/\1.test.mjs|p' ngx_rivet_module/http/hooks/*.h))
 
+# WordPress takes too long to install a second time in CI.
 test-hooks:
-	@$(MAKE) test TESTS="$(HOOK_TESTS)"
+	@$(MAKE) test TESTS="$(filter-out %/wordpress.test.mjs,$(HOOK_TESTS))"
 
 SUITES ?= bookworm trixie sid old-libcurl
 
+# These need the npm registry or a browser, and test nothing of nginx's.
+NOT_IN_ROOTS := t/worker/package.test.mjs t/dashboard/dashboard.test.mjs
+
 test-matrix:
-	@TESTS="$(INTEGRATION)" t/matrix/all $(SUITES)
+	@TESTS="$(filter-out $(NOT_IN_ROOTS),$(INTEGRATION))" t/matrix/all $(SUITES)
 
 model:
 	@t/model/check
