@@ -40,9 +40,11 @@ class Counter:
     generation: int
     ticket: str
     count: int
+    changes: int = 0
+    saved: int = 0  # how many of those changes
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # one save at a time
     sockets: set[web.WebSocketResponse] = field(default_factory=set)
-    released: bool = False
+    stopped: bool = False
 
 
 def now() -> float:
@@ -68,6 +70,7 @@ class Worker:
         self.gateways: deque[str] = deque(url.rstrip("/") for url in options.api)
         self.lease: float = options.lease_ms / 1000
         self.counters: dict[str, Counter] = {}
+        self.taking: dict[str, asyncio.Task[None]] = {}
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -78,8 +81,9 @@ class Worker:
 
     def stop(self, counter: Counter) -> None:
         asyncio.gather(*(s.close(code=1012) for s in counter.sockets), return_exceptions=True)
-        if self.counters.get(counter.actor) is counter and not counter.released:
+        if self.counters.get(counter.actor) is counter and not counter.stopped:
             del self.counters[counter.actor]
+        counter.stopped = True
 
     async def call(self, method: str, path: str, line: object = None, data: bytes = b"",
                    until: float = 0) -> tuple[int, bytes]:
@@ -118,52 +122,59 @@ class Worker:
                 print(f"no lease: {status} {reply!r}{hint}", file=sys.stderr)
             await asyncio.sleep(sent + (self.lease / 3 if status == 200 else 0.25) - now())
 
-    async def take(self, worker: str, actor: str, generation: int) -> Counter:
-        """Duty 2. Taking over is safe to repeat, so the first answer is as good as any."""
-        held = self.counters.get(actor)
-        if worker == self.id and (not held or held.generation < generation):
-            status, answer = await self.call(
-                "POST", f"state/{actor}?worker={worker}&generation={generation}")
-            held = self.counters.get(actor)
-            if status == 200 and worker == self.id and (not held or held.generation < generation):
-                if held:
-                    self.stop(held)
-                line, _, data = answer.partition(b"\n")
-                held = Counter(actor, generation, json.loads(line)["ticket"], int(data or 0))
-                self.counters[actor] = held
-        if worker != self.id or not held or held.generation != generation:
+    async def take(self, me: str, actor: str, generation: int) -> None:
+        """Duty 2."""
+        status, answer = await self.call("POST", f"state/{actor}?worker={me}&generation={generation}")
+        if status == 200 and self.id == me:
+            if actor in self.counters:
+                self.stop(self.counters[actor])
+            line, _, data = answer.partition(b"\n")
+            self.counters[actor] = Counter(actor, generation, json.loads(line)["ticket"], int(data or 0))
+
+    async def admit(self, request: web.BaseRequest) -> Counter:
+        """Duty 1. Requests that bring a new generation share one take-over."""
+        actor = request.headers["x-rivet-actor"]
+        generation = int(request.headers["x-rivet-actor-generation"])
+        if request.headers["x-rivet-worker"] != self.id:
             raise Refused
-        return held
+        if actor not in self.counters or self.counters[actor].generation < generation:
+            if actor not in self.taking:
+                self.taking[actor] = asyncio.create_task(self.take(self.id, actor, generation))
+                self.taking[actor].add_done_callback(lambda _: self.taking.pop(actor))
+            await asyncio.shield(self.taking[actor])
+        if actor not in self.counters or self.counters[actor].generation != generation:
+            raise Refused
+        return self.counters[actor]
 
     async def add(self, counter: Counter, amount: int) -> int:
-        """Every read and write comes through here."""
+        """Every read and write comes through here. Those that wait share the next save."""
+        if now() >= self.lease_end or counter.stopped:
+            raise Refused
+        count = counter.count = counter.count + amount
+        mine = counter.changes = counter.changes + bool(amount)
         async with counter.lock:
-            if (now() >= self.lease_end or counter.released
-                    or self.counters.get(counter.actor) is not counter):
-                raise Refused
-            count = counter.count + amount
-            if amount:
+            if counter.saved < mine:
+                changes = counter.changes
                 status, answer = await self.call(
-                    "PUT", f"state/{counter.actor}", {"ticket": counter.ticket}, b"%d" % count,
-                    until=now() + self.lease)
+                    "PUT", f"state/{counter.actor}", {"ticket": counter.ticket},
+                    b"%d" % counter.count, until=self.lease_end)
                 if status != 200:
                     self.stop(counter)
                     raise Lost(answer.decode())
-                counter.ticket, counter.count = json.loads(answer)["ticket"], count
-                news = [s.send_json({"count": count}) for s in counter.sockets]
-                asyncio.gather(*news, return_exceptions=True)
-            return count
+                counter.ticket, counter.saved = json.loads(answer)["ticket"], changes
+        if amount:
+            news = [s.send_json({"count": count}) for s in counter.sockets]
+            asyncio.gather(*news, return_exceptions=True)
+        return count
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         body = await request.read()  # to its end, even before a refusal
         try:
-            headers = request.headers
-            counter = await self.take(headers["x-rivet-worker"], headers["x-rivet-actor"],
-                                      int(headers["x-rivet-actor-generation"]))
+            counter = await self.admit(request)
             if request.path.startswith("/websocket"):
                 return await self.serve_socket(request, counter)
             reply = await self.serve(request, body, counter)
-        except Refused:  # duty 1
+        except Refused:
             return error(421, "wrong_worker", "this worker does not own the actor now")
         except Lost as cause:
             return error(502, "save_failed", f"the request may or may not have counted: {cause}")
@@ -203,16 +214,16 @@ class Worker:
         return socket
 
     async def hand_over(self, counter: Counter) -> None:
+        counter.stopped = True  # it stays in the table, so that it is not taken again
         async with counter.lock:
-            counter.released = True  # it stays in the table, so that it is not taken again
-        self.stop(counter)
+            self.stop(counter)
         await self.call("PUT", f"actors/{counter.actor}?from={self.id}", {"worker_id": None},
                         until=now() + self.lease)
 
     async def drain(self, lease: asyncio.Task[None]) -> None:
         """Duty 4. Until its turn comes an actor is served, even one that is new here."""
         await self.call("PUT", f"workers/{self.id}", {"state": "draining"}, until=now() + self.lease)
-        while batch := [c for c in self.counters.values() if not c.released][:32]:
+        while batch := [c for c in self.counters.values() if not c.stopped][:32]:
             await asyncio.gather(*map(self.hand_over, batch))
         lease.cancel()
         self.lease_end = 0

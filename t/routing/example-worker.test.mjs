@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { apiSite, assertRefused } from '../lib/api.mjs';
 import { exampleWorker } from './example-worker.mjs';
-import { actorSite, createLab, request, until } from '../lib/index.mjs';
+import { actorSite, createLab, range, request, until } from '../lib/index.mjs';
 
 let lab, proxy, gw, one, two;
 
@@ -60,6 +60,16 @@ test('an actor that is destroyed and made again counts from nothing', async () =
   assert.equal((await count()).json.count, 2);
   await gw.delete(`/_rivet/actors/${actor}?force`);
   assert.equal((await count()).json.count, 1);
+});
+
+test('requests that come together share one take-over, and their saves', async () => {
+  await assign('a5', one);
+  const hold = proxy.rule({ key: 'state/heads/a5' }, { delay: 200 });
+  const replies = await Promise.all(range(20).map(() => direct(one, 'a5', 1)));
+  hold.release();
+  assert.deepEqual(replies.map(({ json }) => json.count - 1).sort((a, b) => a - b), range(20));
+  assert.ok(hold.hits.length <= 6, `${hold.hits.length} requests to the store`);
+  assert.equal((await direct(two, 'a5', await assign('a5', two))).json.count, 21);
 });
 
 test('while it drains, it serves an actor that it has not seen', async () => {
