@@ -46,6 +46,8 @@ typedef struct {
     ngx_msec_t        lease;
     size_t            address_len;
     u_char            address[NGX_RIVET_ADDRESS_MAX];
+
+    ngx_rivet_placement_t placement; /* "actors" is as of the last read */
 } ngx_rivet_worker_info_t;
 
 typedef enum {
@@ -293,7 +295,7 @@ ngx_flag_t ngx_rivet_worker_is_alive(ngx_rivet_directory_t *dir,
 ngx_flag_t ngx_rivet_worker_lacks_store(ngx_rivet_directory_t *dir,
                                         ngx_rivet_worker_ref_t ref);
 
-/* Changes whenever the copy would; 0 if "ref" is bad. Takes no lock. */
+/* Changes with the copy, but for "actors"; 0 if "ref" is bad. Takes no lock. */
 ngx_uint_t ngx_rivet_worker_version(ngx_rivet_directory_t *dir,
                                     ngx_rivet_worker_ref_t ref);
 

@@ -3,6 +3,7 @@
 #include "directory/fetch.h"
 #include "core/wakeup.h"
 #include "directory/line.h"
+#include "directory/placement/choose.h"
 
 
 /* How long a worker's "dead" is taken on trust, without another read. */
@@ -109,18 +110,22 @@ ngx_rivet_fetch_place(ngx_rivet_actor_fetch_t *fetch, ngx_str_t pool)
 
     ngx_rivet_directory_lock(dir);
 
+    ngx_rivet_placement_end(dir->sh, &fetch->placing);
+
     slot = dir->sh->workers.complete
-               ? ngx_rivet_workers_choose(&dir->sh->workers, &pool, &edit->id)
+               ? ngx_rivet_placement_choose(dir->sh, &pool, &edit->id, NULL)
                : NULL;
 
     if (slot) {
+        fetch->placing = ngx_rivet_placement_begin(slot);
         rc = ngx_rivet_fetch_assign(fetch, slot);
 
     } else {
         ngx_rivet_workers_list_in(&dir->sh->workers, 0);
 
         rc = ngx_rivet_fetch_fail(fetch, NGX_RIVET_CAUSE_NO_WORKER,
-                                  "pool \"%V\" has no ready worker", &pool);
+                                  "pool \"%V\" has no ready worker with room",
+                                  &pool);
     }
 
     ngx_rivet_directory_unlock(dir);
@@ -318,6 +323,8 @@ ngx_rivet_fetch_end(ngx_rivet_edit_t *edit)
     }
 
     ngx_rivet_directory_lock(dir);
+
+    ngx_rivet_placement_end(sh, &fetch->placing);
 
     if (slot->serial == fetch->serial) {
         slot->result = *result;

@@ -19,7 +19,8 @@ struct ngx_rivet_actor_fetch_s {
     uint64_t serial; /* the slot is this fetch's while it has the same */
     ngx_rivet_spec_t         spec;
     ngx_flag_t               creating;
-    ngx_uint_t               client; /* who is to pay if there is no actor */
+    ngx_uint_t               client;  /* who is to pay if there is no actor */
+    ngx_rivet_worker_ref_t   placing; /* the worker that it has chosen */
     ngx_rivet_fetch_result_t result;
 };
 

@@ -2,7 +2,9 @@
 #include "core/digest.h"
 
 
-#define NGX_RIVET_LEASE_MAX (24 * 60 * 60 * 1000)
+#define NGX_RIVET_LEASE_MAX  (24 * 60 * 60 * 1000)
+#define NGX_RIVET_WEIGHT_MAX 1000
+#define NGX_RIVET_ACTORS_MAX 1000000000
 
 
 const char *const ngx_rivet_states[] = { "ready", "draining", "dead", NULL };
@@ -112,6 +114,62 @@ ngx_rivet_record_state(ngx_rivet_json_t *json, ngx_rivet_state_e *state)
 }
 
 
+/*
+ * Records from before these members had a meaning may hold anything in them,
+ * so one that is wrong does not make the record invalid.
+ */
+
+static void
+ngx_rivet_worker_read_placement(ngx_rivet_worker_t *worker)
+{
+    uint64_t               n;
+    ngx_uint_t             i;
+    ngx_rivet_json_t      *value;
+    ngx_rivet_placement_t *p = &worker->placement;
+
+    const struct {
+        const char *name;
+        uint64_t   *to, least, most;
+        const char *rule;
+    } members[] = {
+        { "version", &p->version, 0, INT64_MAX,
+          "\"version\" must be a whole number from 0 to 2^63 - 1" },
+        { "weight", &p->weight, 1, NGX_RIVET_WEIGHT_MAX,
+          "\"weight\" must be a whole number from 1 to 1000" },
+        { "capacity", &p->capacity, 1, NGX_RIVET_ACTORS_MAX,
+          "\"capacity\" must be a whole number from 1 to 1000000000" },
+        { "actors", &p->actors, 0, NGX_RIVET_ACTORS_MAX,
+          "\"actors\" must be a whole number from 0 to 1000000000" },
+    };
+
+    for (i = 0; i < sizeof(members) / sizeof(members[0]); i++) {
+        value = ngx_rivet_record_member(worker->json, members[i].name);
+        if (value == NULL) {
+            continue;
+        }
+
+        if (ngx_rivet_json_uint(value, &n) != NGX_OK || n < members[i].least
+            || n > members[i].most)
+        {
+            worker->ignored = members[i].rule;
+            continue;
+        }
+
+        *members[i].to = n;
+        p->reports |= members[i].to == &p->actors;
+    }
+}
+
+
+ngx_flag_t
+ngx_rivet_placement_differs(ngx_rivet_placement_t *a, ngx_rivet_placement_t *b)
+{
+    return a->version != b->version || a->weight != b->weight
+           || a->capacity != b->capacity || a->reports != b->reports
+           || ngx_rivet_placement_is_full(a) != ngx_rivet_placement_is_full(b);
+}
+
+
 const char *
 ngx_rivet_worker_read(ngx_rivet_worker_t *worker, ngx_rivet_json_t *json)
 {
@@ -158,6 +216,8 @@ ngx_rivet_worker_read(ngx_rivet_worker_t *worker, ngx_rivet_json_t *json)
     if (ngx_rivet_record_state(json, &worker->state) != NGX_OK) {
         return "\"state\" must be \"ready\", \"draining\" or \"dead\"";
     }
+
+    ngx_rivet_worker_read_placement(worker);
 
     return NULL;
 }

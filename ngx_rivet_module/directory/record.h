@@ -35,6 +35,19 @@ typedef enum {
     NGX_RIVET_DEAD
 } ngx_rivet_state_e;
 
+/* What a worker states for the sake of placement. All are 0 if it does not. */
+typedef struct {
+    uint64_t   version;
+    uint64_t   weight;
+    uint64_t   capacity;
+    uint64_t   actors;
+    ngx_flag_t reports; /* it has stated "actors" */
+} ngx_rivet_placement_t;
+
+#define ngx_rivet_placement_weight(p) ngx_max((p)->weight, 1)
+#define ngx_rivet_placement_is_full(p)                                         \
+    ((p)->capacity && (p)->actors >= (p)->capacity)
+
 typedef struct {
     ngx_rivet_json_t *json;
     ngx_str_t         address;
@@ -42,6 +55,9 @@ typedef struct {
     ngx_msec_t        lease; /* 0 if it never expires */
     uint64_t          renewal;
     ngx_rivet_state_e state;
+
+    ngx_rivet_placement_t placement;
+    const char           *ignored; /* what is wrong with a member of that */
 } ngx_rivet_worker_t;
 
 typedef struct {
@@ -61,6 +77,10 @@ const char *ngx_rivet_actor_read(ngx_rivet_actor_t *actor,
                                  ngx_rivet_json_t  *json);
 const char *ngx_rivet_worker_read(ngx_rivet_worker_t *worker,
                                   ngx_rivet_json_t   *json);
+
+/* Is the difference one that all gateways must know of? */
+ngx_flag_t ngx_rivet_placement_differs(ngx_rivet_placement_t *a,
+                                       ngx_rivet_placement_t *b);
 
 /* Starts the record of an actor that has never existed: asleep. */
 ngx_int_t ngx_rivet_actor_init(ngx_rivet_actor_t *actor, ngx_pool_t *pool);

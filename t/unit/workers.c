@@ -1,4 +1,5 @@
-#include "directory/tables/workers.h"
+#include "directory/placement/choose.h"
+#include "directory/placement/rebalance.h"
 #include "unit.h"
 
 
@@ -64,32 +65,70 @@ TEST(placement_is_even_and_a_new_worker_takes_only_its_share)
     ngx_str_t                id;
     ngx_uint_t               i, counts[11] = { 0 };
     ngx_rivet_worker_slot_t *before, *after, *newcomer;
-    ngx_rivet_workers_t     *workers = ngx_pcalloc(pool, sizeof(*workers));
+    ngx_rivet_tables_t      *sh = ngx_pcalloc(pool, sizeof(*sh));
+
+    sh->routes.counts = sh->counts;
 
     for (i = 0; i < 10; i++) {
-        (void) add(pool, workers, i);
+        (void) add(pool, &sh->workers, i);
     }
 
-    newcomer = add(pool, workers, 10);
+    newcomer = add(pool, &sh->workers, 10);
+    newcomer->info.placement.weight = 3;
 
-    for (i = 0; i < 11000; i++) {
+    for (i = 0; i < 13000; i++) {
         id = ngx_rivet_text_format(pool, "actor%ui", i);
 
-        newcomer->info.state = NGX_RIVET_DRAINING;
-        before = ngx_rivet_workers_choose(workers, STR("p"), &id);
-
-        newcomer->info.state = NGX_RIVET_READY;
-        after = ngx_rivet_workers_choose(workers, STR("p"), &id);
+        before = ngx_rivet_placement_choose(sh, STR("p"), &id, STR("w10"));
+        after = ngx_rivet_placement_choose(sh, STR("p"), &id, NULL);
 
         CHECK(before != newcomer && (after == before || after == newcomer));
-        counts[after - workers->slots]++;
+        counts[after - sh->workers.slots]++;
     }
 
-    for (i = 0; i < 11; i++) {
+    for (i = 0; i < 10; i++) {
         CHECK(counts[i] > 880 && counts[i] < 1120);
     }
 
-    CHECK(ngx_rivet_workers_choose(workers, STR("other"), &id) == NULL);
+    CHECK(counts[10] > 2800 && counts[10] < 3200);
+    CHECK(ngx_rivet_placement_choose(sh, STR("other"), &id, NULL) == NULL);
+}
+
+
+TEST(shares_add_up_and_keep_to_capacity_and_a_second_division_moves_none)
+{
+    uint64_t               total;
+    ngx_uint_t             round, i, n;
+    ngx_rivet_share_t      shares[8];
+    ngx_rivet_placement_t *p;
+
+    srandom(1);
+
+    for (round = 0; round < 5000; round++) {
+        n = 1 + ngx_random() % 8;
+        total = 0;
+
+        for (i = 0; i < n; i++) {
+            p = &shares[i].placement;
+            p->weight = ngx_random() % 4;
+            p->actors = ngx_random() % 50;
+            p->capacity = ngx_random() % 2 ? 0 : p->actors + ngx_random() % 20;
+            total += p->actors;
+        }
+
+        (void) ngx_rivet_rebalance_divide(shares, n);
+
+        for (i = 0; i < n; i++) {
+            p = &shares[i].placement;
+            p->actors = shares[i].share;
+            total -= p->actors;
+
+            CHECK(p->capacity == 0 || p->actors <= p->capacity);
+        }
+
+        CHECK_INT(total, 0);
+        CHECK_INT(ngx_rivet_rebalance_divide(shares, n), 0);
+    }
 }
 
 

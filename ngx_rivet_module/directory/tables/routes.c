@@ -116,6 +116,35 @@ ngx_rivet_routes_get(ngx_rivet_routes_t      *routes,
 }
 
 
+ngx_uint_t
+ngx_rivet_routes_to(ngx_rivet_routes_t *routes, ngx_rivet_worker_ref_t worker)
+{
+    ngx_rivet_route_count_t *count =
+        &routes->counts[ngx_rivet_worker_index(worker)];
+
+    return count->worker == worker ? count->routes : 0;
+}
+
+
+static void
+ngx_rivet_routes_count(ngx_rivet_routes_t    *routes,
+                       ngx_rivet_worker_ref_t worker, ngx_int_t change)
+{
+    ngx_int_t n;
+
+    if (routes->counts == NULL) {
+        return;
+    }
+
+    n = (ngx_int_t) ngx_rivet_routes_to(routes, worker) + change;
+
+    if (n >= 0) {
+        routes->counts[ngx_rivet_worker_index(worker)] =
+            (ngx_rivet_route_count_t){ worker, (uint32_t) n };
+    }
+}
+
+
 /* A free place, or else one that was not read since the set last filled up. */
 
 static ngx_uint_t
@@ -178,6 +207,12 @@ ngx_rivet_routes_put(ngx_rivet_routes_t *routes, ngx_rivet_route_entry_t *entry)
             routes, set, ngx_rivet_routes_home(&entry->fingerprint));
     }
 
+    if (set->tags[way]) {
+        ngx_rivet_routes_count(routes, set->entries[way].worker, -1);
+    }
+
+    ngx_rivet_routes_count(routes, entry->worker, 1);
+
     set->entries[way] = *entry;
     ngx_rivet_crash_point();
     set->tags[way] = ngx_rivet_routes_tag(&entry->fingerprint);
@@ -199,6 +234,8 @@ ngx_rivet_routes_drop(ngx_rivet_routes_t      *routes,
         set->tags[way] = 0;
         routes->stats->routes--;
 
+        ngx_rivet_routes_count(routes, set->entries[way].worker, -1);
+
         (void) __atomic_fetch_and(&set->used, ~((uint64_t) 1 << way),
                                   __ATOMIC_RELAXED);
     }
@@ -217,4 +254,9 @@ ngx_rivet_routes_clear(ngx_rivet_routes_t *routes)
 {
     routes->cleared = ++routes->epoch;
     routes->stats->routes = 0;
+
+    if (routes->counts) {
+        ngx_memzero(routes->counts,
+                    NGX_RIVET_WORKERS_MAX * sizeof(ngx_rivet_route_count_t));
+    }
 }

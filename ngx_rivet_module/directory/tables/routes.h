@@ -31,12 +31,19 @@ typedef struct {
     ngx_rivet_route_entry_t entries[NGX_RIVET_ROUTE_WAYS];
 } ngx_rivet_route_set_t;
 
+/* How many routes lead to the latest worker in one place of the table. */
+typedef struct {
+    ngx_rivet_worker_ref_t worker;
+    uint32_t               routes;
+} ngx_rivet_route_count_t;
+
 typedef struct {
     ngx_rivet_route_set_t       *sets;
     ngx_uint_t                   nsets;
     uint32_t                     epoch; /* sets of earlier ones are doubtful */
     uint32_t                     cleared; /* sets before this epoch are empty */
     ngx_rivet_directory_stats_t *stats;
+    ngx_rivet_route_count_t     *counts; /* one for each place; or NULL */
 } ngx_rivet_routes_t;
 
 
@@ -68,6 +75,10 @@ void ngx_rivet_routes_put(ngx_rivet_routes_t      *routes,
                           ngx_rivet_route_entry_t *entry);
 void ngx_rivet_routes_drop(ngx_rivet_routes_t      *routes,
                            ngx_rivet_fingerprint_t *fingerprint);
+
+/* How many lead to this worker. The table must have "counts". */
+ngx_uint_t ngx_rivet_routes_to(ngx_rivet_routes_t    *routes,
+                               ngx_rivet_worker_ref_t worker);
 
 /* In constant time: makes every route doubtful, and due. */
 void ngx_rivet_routes_doubt(ngx_rivet_routes_t *routes);

@@ -23,6 +23,7 @@ ngx_rivet_directory_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
     ngx_rivet_routes_init(&sh->absences, memory, part, &sh->absence_stats);
     ngx_rivet_routes_init(&sh->routes, memory + part, size - part, &sh->stats);
 
+    sh->routes.counts = sh->counts;
     sh->reloaded = !ngx_is_init_cycle(ngx_cycle);
     sh->fetches.last_try = ngx_current_msec;
     sh->fetches.unknown.began = ngx_current_msec;
@@ -155,7 +156,7 @@ ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
                                ngx_atomic_uint_t clock, ngx_str_t *etag,
                                size_t size, ngx_rivet_worker_t *record)
 {
-    ngx_flag_t               mended;
+    ngx_flag_t               mended, warn = 0;
     ngx_rivet_worker_ref_t   changed = 0;
     ngx_rivet_worker_slot_t *slot;
     ngx_rivet_workers_t     *workers = &dir->sh->workers;
@@ -171,6 +172,8 @@ ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
         slot->size = (off_t) size;
         mended = slot->broken && record;
         slot->broken = record == NULL;
+        warn = record && record->ignored && !slot->warned;
+        slot->warned = record && record->ignored;
 
         (void) ngx_rivet_workers_see(slot, etag);
 
@@ -192,6 +195,12 @@ ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
     }
 
     ngx_rivet_directory_unlock(dir);
+
+    if (warn) {
+        ngx_log_error(NGX_LOG_WARN, ngx_cycle->log, 0,
+                      "a member of \"workers/%V\" is ignored: %s", id,
+                      record->ignored);
+    }
 
     if (changed) {
         ngx_rivet_directory_changed(dir, ngx_rivet_worker_topic(changed));

@@ -25,6 +25,8 @@ typedef struct {
     ngx_rivet_changes_t changes;
     ngx_rivet_fetches_t fetches;
     ngx_rivet_workers_t workers;
+
+    ngx_rivet_route_count_t counts[NGX_RIVET_WORKERS_MAX];
 } ngx_rivet_tables_t;
 
 /* Constant once started. What a process changes is static in its own file. */

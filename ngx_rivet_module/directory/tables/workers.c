@@ -52,9 +52,7 @@ ngx_rivet_workers_seek(ngx_rivet_workers_t *workers, const ngx_str_t *id)
 }
 
 
-/* Every gateway must get the same number for the same name. */
-
-static uint64_t
+uint64_t
 ngx_rivet_workers_hash(const ngx_str_t *name)
 {
     return (uint64_t) ngx_murmur_hash2(name->data, name->len) << 32
@@ -136,8 +134,10 @@ ngx_rivet_workers_update(ngx_rivet_workers_t     *workers,
     if (slot->ref && info->state == record->state
         && info->lease == record->lease
         && ngx_rivet_text_equal(&pool, &record->pool)
-        && ngx_rivet_text_equal(&address, &record->address))
+        && ngx_rivet_text_equal(&address, &record->address)
+        && !ngx_rivet_placement_differs(&info->placement, &record->placement))
     {
+        info->placement.actors = record->placement.actors;
         return 0;
     }
 
@@ -149,6 +149,7 @@ ngx_rivet_workers_update(ngx_rivet_workers_t     *workers,
     info->address_len = record->address.len;
     info->state = record->state;
     info->lease = record->lease;
+    info->placement = record->placement;
 
     /* what was checked against another length does not count */
 
@@ -251,52 +252,6 @@ ngx_rivet_workers_reread_unlisted(ngx_rivet_workers_t *workers,
             ngx_rivet_workers_reread(workers, slot);
         }
     }
-}
-
-
-static uint64_t
-ngx_rivet_workers_score(ngx_rivet_worker_slot_t *slot, uint64_t actor)
-{
-    uint64_t x = slot->seed ^ actor;
-
-    x = (x ^ (x >> 32)) * 0x9e3779b97f4a7c15;
-    x = (x ^ (x >> 29)) * 0xbf58476d1ce4e5b9;
-    x ^= x >> 32;
-
-    /* one that is late with its renewal is the last resort */
-
-    return x >> 1 | (uint64_t) !slot->lease.overdue << 63;
-}
-
-
-ngx_rivet_worker_slot_t *
-ngx_rivet_workers_choose(ngx_rivet_workers_t *workers, const ngx_str_t *pool,
-                         const ngx_str_t *actor)
-{
-    uint64_t  score, highest = 0, hash = ngx_rivet_workers_hash(actor);
-    ngx_str_t name;
-    ngx_rivet_worker_slot_t *slot, *best = NULL;
-
-    for (slot = workers->slots; slot < workers->slots + workers->top; slot++) {
-        if (!slot->alive || slot->broken) {
-            continue;
-        }
-
-        score = ngx_rivet_workers_score(slot, hash);
-        if (score < highest) {
-            continue;
-        }
-
-        name = ngx_rivet_name_text(&slot->info.pool);
-
-        if (slot->info.state == NGX_RIVET_READY
-            && ngx_rivet_text_equal(&name, pool)) {
-            highest = score;
-            best = slot;
-        }
-    }
-
-    return best;
 }
 
 

@@ -33,7 +33,12 @@ typedef struct {
     uint16_t next; /* in a bucket or among the free: an index plus one */
     unsigned taken : 1;
     unsigned broken : 1; /* its record is invalid; "info" is from before */
-    uint64_t seed;       /* for placement */
+    unsigned warned : 1; /* of a member that is ignored */
+
+    /* For placement. */
+    uint64_t   seed;
+    ngx_uint_t placing; /* actors whose record is being written */
+    ngx_msec_t placed_at;
 
     /* Readings of the table's clock. */
     ngx_atomic_uint_t read; /* as the request that "info" is from began */
@@ -118,10 +123,8 @@ void ngx_rivet_workers_reread_unlisted(ngx_rivet_workers_t *workers,
 #define ngx_rivet_workers_reread_all(workers)                                  \
     ngx_rivet_workers_reread_unlisted(workers, (ngx_atomic_uint_t) -1)
 
-/* Rendezvous hashing over the pool's ready workers; NULL if it has none. */
-ngx_rivet_worker_slot_t *ngx_rivet_workers_choose(ngx_rivet_workers_t *workers,
-                                                  const ngx_str_t     *pool,
-                                                  const ngx_str_t     *actor);
+/* The same on every gateway, of any release. Without the lock. */
+uint64_t ngx_rivet_workers_hash(const ngx_str_t *name);
 
 /* After a process died with the lock. */
 void ngx_rivet_workers_repair(ngx_rivet_workers_t *workers);

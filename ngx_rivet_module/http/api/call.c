@@ -60,6 +60,9 @@ static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
     { ngx_string("actors"), ngx_http_rivet_api_actors, NGX_HTTP_RIVET_RECORD,
       .noun = "actor ID", .handover = 1 },
 
+    { ngx_string("rebalance"), ngx_http_rivet_api_rebalance,
+      .methods = NGX_HTTP_POST, .allow = ngx_string("POST") },
+
     { ngx_string("state"), ngx_http_rivet_api_state,
       .methods = NGX_HTTP_RIVET_READS | NGX_HTTP_POST | NGX_HTTP_PUT,
       .allow = ngx_string("GET, HEAD, POST, PUT"), .noun = "actor ID or part",
@@ -187,7 +190,7 @@ ngx_http_rivet_api_check_target(ngx_http_rivet_call_t *call)
             r, NGX_HTTP_NOT_FOUND, "api.no_endpoint",
             "no such endpoint, expected publish/SUBJECT, subscribe/PATTERN, "
             "workers/ID, actors/ID, state/ID, alarms/WORKER, config/NAME, "
-            "status, metrics, dashboard or ready");
+            "rebalance, status, metrics, dashboard or ready");
     }
 
     if (!(r->method & e->methods)) {

@@ -51,6 +51,16 @@ ngx_http_rivet_status_traffic(ngx_rivet_json_t      *worker,
 
 
 static void
+ngx_http_rivet_status_stated(ngx_rivet_json_t *worker, const char *name,
+                             uint64_t n)
+{
+    if (n) {
+        ngx_rivet_json_set_uint(worker, name, n);
+    }
+}
+
+
+static void
 ngx_http_rivet_status_workers(ngx_rivet_json_t *list, ngx_array_t *workers)
 {
     ngx_str_t                id, address, pool;
@@ -71,9 +81,13 @@ ngx_http_rivet_status_workers(ngx_rivet_json_t *list, ngx_array_t *workers)
         ngx_rivet_json_set_literal(worker, "state",
                                    ngx_rivet_states[info[i].state]);
 
-        if (info[i].lease) {
-            ngx_rivet_json_set_uint(worker, "lease_ms", info[i].lease);
-        }
+        ngx_http_rivet_status_stated(worker, "lease_ms", info[i].lease);
+        ngx_http_rivet_status_stated(worker, "version",
+                                     info[i].placement.version);
+        ngx_http_rivet_status_stated(worker, "weight",
+                                     info[i].placement.weight);
+        ngx_http_rivet_status_stated(worker, "capacity",
+                                     info[i].placement.capacity);
 
         ngx_http_rivet_status_traffic(worker, info[i].ref);
     }

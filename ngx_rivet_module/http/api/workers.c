@@ -10,6 +10,7 @@ ngx_http_rivet_worker_renew(ngx_http_rivet_record_t *record)
 {
     const char         *fault;
     ngx_rivet_worker_t *worker = &record->edit->worker;
+    ngx_flag_t          was_sound = worker->ignored == NULL;
 
     ngx_rivet_json_set_uint(worker->json, "renewal", worker->renewal + 1);
 
@@ -18,6 +19,10 @@ ngx_http_rivet_worker_renew(ngx_http_rivet_record_t *record)
     }
 
     fault = ngx_rivet_worker_read(worker, worker->json);
+
+    if (fault == NULL && was_sound) {
+        fault = worker->ignored;
+    }
 
     return fault ? ngx_http_rivet_record_refuse(
                record, NGX_HTTP_BAD_REQUEST, "api.invalid_request", "%s", fault)
@@ -40,7 +45,16 @@ ngx_http_rivet_worker_is_renewal(ngx_http_rivet_record_t *record,
 
     return now->state == old->state && now->lease == old->lease
            && ngx_rivet_text_equal(&now->address, &old->address)
-           && ngx_rivet_text_equal(&now->pool, &old->pool);
+           && ngx_rivet_text_equal(&now->pool, &old->pool)
+           && !ngx_rivet_placement_differs(&now->placement, &old->placement);
+}
+
+
+static ngx_flag_t
+ngx_http_rivet_worker_only_renews(ngx_rivet_json_t *body)
+{
+    return body->first == body->last
+           && (body->first == NULL || ngx_rivet_json_get(body, "actors"));
 }
 
 
@@ -56,7 +70,8 @@ ngx_http_rivet_worker_put(ngx_http_rivet_record_t *record)
     /* a renewal must not bring back a worker whose record has been swept */
 
     if (edit->exists ? old.state == NGX_RIVET_DEAD
-                     : record->body->first == NULL) {
+                     : ngx_http_rivet_worker_only_renews(record->body))
+    {
         return ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "worker.dead",
             "worker \"%V\" %s; register under a new ID", &edit->id,
