@@ -62,9 +62,10 @@ class Cluster {
   }
 
   async step(actor) {
-    if (this.rng.chance(0.1)) await this.remind();
-    else if (this.rng.chance(0.1)) await this.view(actor);
-    else if (this.rng.chance(0.05)) await this.#call('sql', actor, 'sleep');
+    const draw = this.rng();
+    if (draw < 0.1) await this.remind();
+    else if (draw < 0.2) await this.view(actor);
+    else if (draw < 0.25) await this.#call('sql', actor, 'sleep');
     else await this.insert(actor);
     await sleep(this.rng.int(100));
   }
