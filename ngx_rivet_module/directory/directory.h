@@ -186,6 +186,13 @@ struct ngx_rivet_edit_s {
     void (*handler)(ngx_rivet_edit_t *edit);
     void *data;
 
+    /*
+     * A worker's record as it probably is, with its "etag". If change() makes
+     * a quiet write of it, that is tried before any read. change() may then be
+     * called before ngx_rivet_edit_start() returns, and must answer at once.
+     */
+    ngx_str_t guess;
+
     unsigned quiet : 1;   /* no broadcast; change() may set it */
     unsigned routing : 1; /* the directory's own: see edit_announce() */
 
@@ -283,6 +290,11 @@ void ngx_rivet_edit_resume(ngx_rivet_edit_t *edit, ngx_int_t rc);
  */
 void ngx_rivet_edit_cancel(ngx_rivet_edit_t *edit);
 
+
+/* Copies the worker, unless the gateway may have missed a change to it. */
+ngx_flag_t ngx_rivet_worker_is_known(ngx_rivet_directory_t   *dir,
+                                     const ngx_str_t         *id,
+                                     ngx_rivet_worker_info_t *info);
 
 /* Takes no lock. */
 ngx_flag_t ngx_rivet_worker_is_alive(ngx_rivet_directory_t *dir,

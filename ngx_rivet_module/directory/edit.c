@@ -1,6 +1,7 @@
 /* Read, change, write on condition, read back if unsure, apply, broadcast. */
 
 #include "broadcast/purge_event.h"
+#include "core/timer.h"
 #include "core/wakeup.h"
 #include "directory/tables/tables.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     unsigned unsure : 1; /* a write has gone out, and may have happened */
     unsigned must_broadcast : 1; /* whatever comes next */
     unsigned asking : 1;         /* change() has yet to answer */
+    unsigned guessed : 1;        /* the last write was made without a read */
 } ngx_rivet_editor_t;
 
 
@@ -206,8 +208,8 @@ ngx_rivet_edit_fail_store(ngx_rivet_editor_t *e, ngx_rivet_op_t *op)
 }
 
 
-static void
-ngx_rivet_edit_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
+static ngx_int_t
+ngx_rivet_edit_try_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
 {
     ngx_rivet_op_t   *op;
     ngx_rivet_edit_t *edit = &e->edit;
@@ -217,9 +219,7 @@ ngx_rivet_edit_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
                                                     : ngx_rivet_edit_on_read,
                             e, "%s/%V", ngx_rivet_edit_folder(e), &edit->id);
     if (op == NULL) {
-        ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_FAILED,
-                            &ngx_rivet_edit_no_memory);
-        return;
+        return NGX_ERROR;
     }
 
     if (method == NGX_RIVET_PUT) {
@@ -233,6 +233,107 @@ ngx_rivet_edit_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
     e->clock = ngx_rivet_edit_clock(edit);
 
     ngx_rivet_store_send(op);
+
+    return NGX_OK;
+}
+
+
+static void
+ngx_rivet_edit_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
+{
+    if (ngx_rivet_edit_try_send(e, method) != NGX_OK) {
+        ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_FAILED,
+                            &ngx_rivet_edit_no_memory);
+    }
+}
+
+
+/* With the lock. */
+
+static ngx_rivet_worker_slot_t *
+ngx_rivet_edit_known_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id)
+{
+    ngx_rivet_worker_slot_t *slot;
+
+    slot = ngx_rivet_workers_find(&dir->sh->workers, id);
+
+    return slot && slot->ref && !slot->broken && slot->read > slot->must_reread
+                   && !ngx_rivet_bus_is_blind(dir->bus)
+               ? slot
+               : NULL;
+}
+
+
+ngx_flag_t
+ngx_rivet_worker_is_known(ngx_rivet_directory_t *dir, const ngx_str_t *id,
+                          ngx_rivet_worker_info_t *info)
+{
+    ngx_rivet_worker_slot_t *slot;
+
+    ngx_rivet_directory_lock(dir);
+
+    slot = ngx_rivet_edit_known_worker(dir, id);
+
+    if (slot) {
+        *info = slot->info;
+        info->ref = slot->ref;
+    }
+
+    ngx_rivet_directory_unlock(dir);
+
+    return slot != NULL;
+}
+
+
+/*
+ * On some stores If-Match creates a missing key. So a guess must be what this
+ * gateway last saw, and so recent that the worker cannot have been swept.
+ */
+
+static ngx_flag_t
+ngx_rivet_edit_guess_is_recent(ngx_rivet_edit_t *edit)
+{
+    ngx_flag_t               recent;
+    ngx_rivet_worker_slot_t *slot;
+
+    ngx_rivet_directory_lock(edit->directory);
+
+    slot = ngx_rivet_edit_known_worker(edit->directory, &edit->id);
+
+    recent = slot && ngx_rivet_elapsed(slot->read_at) < slot->info.lease
+             && ngx_rivet_text_equal(
+                 &edit->etag, &(ngx_str_t){ slot->etag_len, slot->etag });
+
+    ngx_rivet_directory_unlock(edit->directory);
+
+    return recent;
+}
+
+
+/* Returns whether a write has been sent. Nothing else rests on a guess. */
+
+static ngx_flag_t
+ngx_rivet_edit_write_guess(ngx_rivet_editor_t *e)
+{
+    ngx_str_t         why;
+    ngx_rivet_edit_t *edit = &e->edit;
+    ngx_rivet_json_t *json;
+
+    if (!edit->guess.data || !edit->etag.data
+        || !ngx_rivet_edit_guess_is_recent(edit))
+    {
+        return 0;
+    }
+
+    json = ngx_rivet_json_parse(edit->pool, &edit->guess, NGX_RIVET_JSON_DEPTH,
+                                &why);
+    edit->exists = 1;
+
+    return json && ngx_rivet_worker_read(&edit->worker, json) == NULL
+           && edit->change(edit) == NGX_OK && edit->quiet
+           && ngx_rivet_json_print(json, &e->body) == NGX_OK
+           && e->body.len <= NGX_RIVET_RECORD_MAX
+           && ngx_rivet_edit_try_send(e, NGX_RIVET_PUT) == NGX_OK;
 }
 
 
@@ -242,6 +343,14 @@ ngx_rivet_edit_start(ngx_rivet_edit_t *edit)
     ngx_rivet_editor_t *e = (ngx_rivet_editor_t *) edit;
 
     e->started = ngx_current_msec;
+    e->guessed = ngx_rivet_edit_write_guess(e);
+
+    if (e->guessed) {
+        ngx_rivet_store_cancel(e->op);
+        e->op = NULL;
+        return;
+    }
+
     e->clock = ngx_rivet_edit_clock(edit);
 
     ngx_rivet_store_send(e->op);
@@ -466,7 +575,9 @@ ngx_rivet_edit_on_read(ngx_rivet_op_t *op)
         ngx_str_set(&op->etag, "");
     }
 
-    if (e->writes && op->result == NGX_RIVET_STORE_OK
+    /* after a wrong guess, these bytes may be an earlier renewal's */
+
+    if (e->writes && !e->guessed && op->result == NGX_RIVET_STORE_OK
         && ngx_rivet_text_equal(&op->body, &e->body))
     {
         ngx_rivet_edit_written(e, &op->etag);
@@ -478,6 +589,8 @@ ngx_rivet_edit_on_read(ngx_rivet_op_t *op)
         ngx_rivet_edit_write(e, e->writes * NGX_RIVET_EDIT_PAUSE);
         return;
     }
+
+    e->guessed = 0;
 
     edit->exists = op->result != NGX_RIVET_STORE_MISSING;
     edit->etag = ngx_rivet_text_copy(edit->pool, &op->etag);

@@ -244,14 +244,14 @@ describe('actors', () => {
   });
 
   test('are broadcast if written, wherever the caller leaves', async () => {
-    for (const [id, match, owner] of [
+    for (const [id, match, owner, asked = 'plain2'] of [
       ['b1', { method: 'GET', key: 'actors/b1' }, 'plain1'],
-      ['b2', { method: 'GET', key: 'workers/plain2' }, 'plain1'],
+      ['b2', { method: 'GET', key: 'workers/unheard-of' }, 'plain1', 'unheard-of'],
       ['b3', { method: 'PUT', key: 'actors/b3' }, 'plain2'],
     ]) {
       await lab.actor(id, 'plain1');
       const hold = proxy.rule(match, { hold: 'request' });
-      await leaveDuring(gw, hold, `/_rivet/actors/${id}`, { worker_id: 'plain2' });
+      await leaveDuring(gw, hold, `/_rivet/actors/${id}`, { worker_id: asked });
       await until(async () => (await broadcasts(id)).length === Number(owner === 'plain2'));
       assert.equal((await lab.bucket.json(`actors/${id}`)).worker_id, owner);
     }

@@ -1,14 +1,18 @@
 /*
- * GET, PUT and DELETE actors/ID. A change of owner first reads the records of
- * the old owner and the new one from the bucket. A request that changes nothing
- * is written and broadcast all the same, as it may repeat one whose broadcast
- * was lost.
+ * GET, PUT and DELETE actors/ID. What the gateway knows of the old owner and
+ * the new one can allow a change, but only their records in the bucket can
+ * refuse it. A request that changes nothing is written and broadcast all the
+ * same, as it may repeat one whose broadcast was lost.
  */
 
 #include "http/api/record.h"
 
 
 #define ngx_http_rivet_actor_may_take(call) ((call)->from.len || (call)->force)
+
+#define ngx_http_rivet_actor_is_held(call, state, lease)                       \
+    ((state) != NGX_RIVET_DEAD && (lease)                                      \
+     && !ngx_http_rivet_actor_may_take(call))
 
 #define ngx_http_rivet_actor_falls_asleep(record)                              \
     ((record)->body && ngx_http_rivet_actor_new_owner(record).len == 0)
@@ -89,17 +93,28 @@ ngx_http_rivet_actor_worker_state(ngx_rivet_edit_t  *side,
 /* Without a pool of its own, an actor would wake in the default one. */
 
 static ngx_int_t
-ngx_http_rivet_actor_keep_pool(ngx_rivet_edit_t *edit, ngx_rivet_edit_t *side)
+ngx_http_rivet_actor_keep_pool(ngx_rivet_edit_t *edit, ngx_str_t pool)
 {
-    if (edit->actor.pool.len || !side->exists) {
+    if (edit->actor.pool.len || pool.len == 0) {
         return NGX_OK;
     }
 
-    edit->actor.pool = ngx_rivet_text_copy(edit->pool, &side->worker.pool);
+    edit->actor.pool = ngx_rivet_text_copy(edit->pool, &pool);
 
     ngx_rivet_json_set_string(edit->actor.json, "pool", &edit->actor.pool);
 
     return edit->actor.pool.data ? NGX_OK : NGX_ERROR;
+}
+
+
+/* "pool" is the new owner's. */
+
+static ngx_int_t
+ngx_http_rivet_actor_give(ngx_http_rivet_record_t *record, ngx_str_t pool)
+{
+    return ngx_http_rivet_actor_keep_pool(record->edit, pool) == NGX_OK
+               ? ngx_http_rivet_actor_commit(record)
+               : NGX_ERROR;
 }
 
 
@@ -118,22 +133,47 @@ ngx_http_rivet_actor_on_new_owner(ngx_rivet_edit_t *side)
     }
 
     if (rc == NGX_OK) {
-        rc = ngx_http_rivet_actor_keep_pool(record->edit, side);
+        rc = ngx_http_rivet_actor_give(record, side->worker.pool);
     }
 
-    ngx_rivet_edit_resume(
-        record->edit, rc == NGX_OK ? ngx_http_rivet_actor_commit(record) : rc);
+    ngx_rivet_edit_resume(record->edit, rc);
 }
 
 
 static ngx_int_t
 ngx_http_rivet_actor_check_new_owner(ngx_http_rivet_record_t *record)
 {
-    ngx_str_t new_owner = ngx_http_rivet_actor_new_owner(record);
+    ngx_str_t               new_owner = ngx_http_rivet_actor_new_owner(record);
+    ngx_rivet_worker_info_t info;
 
-    return new_owner.len ? ngx_http_rivet_actor_read_worker(
-               record, &new_owner, ngx_http_rivet_actor_on_new_owner)
-                         : ngx_http_rivet_actor_commit(record);
+    if (new_owner.len == 0) {
+        return ngx_http_rivet_actor_commit(record);
+    }
+
+    if (ngx_rivet_worker_is_known(record->edit->directory, &new_owner, &info)
+        && info.state == NGX_RIVET_READY)
+    {
+        return ngx_http_rivet_actor_give(record,
+                                         ngx_rivet_name_text(&info.pool));
+    }
+
+    return ngx_http_rivet_actor_read_worker(record, &new_owner,
+                                            ngx_http_rivet_actor_on_new_owner);
+}
+
+
+/* "pool" is the old owner's, and empty if it has no record. */
+
+static ngx_int_t
+ngx_http_rivet_actor_take(ngx_http_rivet_record_t *record, ngx_str_t pool)
+{
+    if (ngx_http_rivet_actor_falls_asleep(record)
+        && ngx_http_rivet_actor_keep_pool(record->edit, pool) != NGX_OK)
+    {
+        return NGX_ERROR;
+    }
+
+    return ngx_http_rivet_actor_check_new_owner(record);
 }
 
 
@@ -144,8 +184,9 @@ ngx_http_rivet_actor_on_owner(ngx_rivet_edit_t *side)
     ngx_http_rivet_record_t *record = side->data;
     ngx_int_t rc = ngx_http_rivet_actor_worker_state(side, &state);
 
-    if (rc == NGX_OK && state != NGX_RIVET_DEAD && side->worker.lease
-        && !ngx_http_rivet_actor_may_take(record->call))
+    if (rc == NGX_OK
+        && ngx_http_rivet_actor_is_held(record->call, state,
+                                        side->worker.lease))
     {
         rc = ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "actor.owned",
@@ -157,12 +198,8 @@ ngx_http_rivet_actor_on_owner(ngx_rivet_edit_t *side)
             &side->id, &side->id);
     }
 
-    if (rc == NGX_OK && ngx_http_rivet_actor_falls_asleep(record)) {
-        rc = ngx_http_rivet_actor_keep_pool(record->edit, side);
-    }
-
     if (rc == NGX_OK) {
-        rc = ngx_http_rivet_actor_check_new_owner(record);
+        rc = ngx_http_rivet_actor_take(record, side->worker.pool);
     }
 
     if (rc != NGX_AGAIN) {
@@ -193,11 +230,12 @@ ngx_http_rivet_actor_is_unchanged(ngx_http_rivet_record_t *record)
 static ngx_int_t
 ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)
 {
-    ngx_str_t              new_owner = ngx_http_rivet_actor_new_owner(record);
-    ngx_rivet_actor_t     *actor = &record->edit->actor;
-    ngx_http_rivet_call_t *call = record->call;
-    ngx_flag_t             needs_pool;
-    ngx_str_t              owner = actor->worker;
+    ngx_str_t               new_owner = ngx_http_rivet_actor_new_owner(record);
+    ngx_rivet_actor_t      *actor = &record->edit->actor;
+    ngx_http_rivet_call_t  *call = record->call;
+    ngx_flag_t              needs_pool;
+    ngx_str_t               owner = actor->worker;
+    ngx_rivet_worker_info_t info;
 
     if (ngx_http_rivet_actor_is_unchanged(record)) {
         return ngx_http_rivet_actor_commit(record);
@@ -218,6 +256,13 @@ ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)
         || (ngx_http_rivet_actor_may_take(call) && !needs_pool))
     {
         return ngx_http_rivet_actor_check_new_owner(record);
+    }
+
+    if (ngx_rivet_worker_is_known(record->edit->directory, &owner, &info)
+        && !ngx_http_rivet_actor_is_held(call, info.state, info.lease))
+    {
+        return ngx_http_rivet_actor_take(record,
+                                         ngx_rivet_name_text(&info.pool));
     }
 
     return ngx_http_rivet_actor_read_worker(record, &owner,

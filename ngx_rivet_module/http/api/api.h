@@ -3,6 +3,7 @@
 #ifndef NGX_HTTP_RIVET_API_API_H
 #define NGX_HTTP_RIVET_API_API_H
 
+#include "core/zone.h"
 #include "http/api/feed.h"
 #include "http/module.h"
 #include "http/reply.h"
@@ -13,6 +14,7 @@
 typedef struct {
     ngx_rivet_settings_t *settings;
     ngx_flag_t            followed; /* there is a "rivet_config" */
+    ngx_rivet_zone_t      renewals;
 } ngx_http_rivet_api_main_conf_t;
 
 typedef struct {

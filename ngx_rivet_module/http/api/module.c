@@ -1,6 +1,7 @@
 /* The directives "rivet_api" and "rivet_config". */
 
 #include "http/api/api.h"
+#include "http/api/records/renewals.h"
 #include "core/conf.h"
 #include "http/hooks/phases.h"
 
@@ -104,9 +105,11 @@ ngx_http_rivet_api_init_main_conf(ngx_conf_t *cf, void *conf)
                                        .directory = rmcf->directory };
 
     if (rmcf->store
-        && ngx_rivet_settings_init(cf, amcf->settings, rmcf->store, rmcf->bus,
-                                   rmcf->directory_conf.revalidate)
-               != NGX_OK)
+        && (ngx_rivet_settings_init(cf, amcf->settings, rmcf->store, rmcf->bus,
+                                    rmcf->directory_conf.revalidate)
+                != NGX_OK
+            || ngx_http_rivet_renewals_init(cf, &amcf->renewals, rmcf->store)
+                   != NGX_OK))
     {
         return NGX_CONF_ERROR;
     }

@@ -1,8 +1,14 @@
 #include "http/api/record.h"
+#include "http/api/records/renewals.h"
 
 
 /* Bounds the merge, which takes members times members. */
 #define NGX_HTTP_RIVET_MEMBERS_MAX 64
+
+#define ngx_http_rivet_record_renewals(r)                                      \
+    (&((ngx_http_rivet_api_main_conf_t *) ngx_http_get_module_main_conf(       \
+           r, ngx_http_rivet_api_module))                                      \
+          ->renewals)
 
 
 static void
@@ -143,6 +149,11 @@ ngx_http_rivet_record_show(ngx_http_rivet_record_t *record,
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
+    if (edit->worker.json) {
+        ngx_http_rivet_renewals_keep(ngx_http_rivet_record_renewals(r), edit,
+                                     &text);
+    }
+
     text = ngx_rivet_text_copy(r->pool, &text);
     etag = ngx_rivet_text_copy(r->pool, &edit->etag);
 
@@ -272,6 +283,15 @@ ngx_http_rivet_record_call(ngx_http_rivet_call_t              *call,
                 "the body must be an object of at most %d members, with no "
                 "NUL in a name",
                 NGX_HTTP_RIVET_MEMBERS_MAX);
+        }
+
+        /* a write from a guess may be made twice, and fail its own condition */
+
+        if (kind->open == ngx_rivet_edit_worker && !r->headers_in.if_match
+            && !r->headers_in.if_none_match)
+        {
+            ngx_http_rivet_renewals_recall(ngx_http_rivet_record_renewals(r),
+                                           record->edit);
         }
     }
 
