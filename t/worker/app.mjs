@@ -43,9 +43,10 @@ const counting = {
     after: (c, ms, label) => c.schedule.after(ms, 'fire', label),
     at: (c, time, label) => c.schedule.at(time, 'fire', label),
     async plan(c) {
-      await c.schedule.after(4000, 'fire', 'late');
-      await c.schedule.cancel(await c.schedule.after(2000, 'fire', 'cancelled'));
-      await c.schedule.after(1000, 'fire', 'early');
+      const now = Date.now();
+      await c.schedule.cancel(await c.schedule.at(now + 9000, 'fire', 'cancelled'));
+      await c.schedule.at(now + 10000, 'fire', 'late');
+      await c.schedule.at(now + 2000, 'fire', 'early');
     },
     every: (c, label) => c.cron.every({ name: label, interval: 5000, action: 'fire', args: [label] }),
     fire(c, label) {
