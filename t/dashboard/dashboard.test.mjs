@@ -137,7 +137,7 @@ describe('the dashboard', { concurrency: 2 }, () => {
     assert.ok(!text.includes('edge-1'));
 
     const page = await openPage(lab, gw);
-    for (const [token, pattern] of [['żółw', /only printable ASCII/], ['scraper-token', /scopes lack "status"/], ['wrong', /refused this token: the token is not known/]]) {
+    for (const [token, pattern] of [['żółw', /only printable ASCII/], ['scraper-token', /scopes lack "status"/], ['wrong', /Refused: the token is not known/]]) {
       await page.signIn(token);
       await page.shows('#token-error', pattern);
     }
@@ -149,6 +149,7 @@ describe('the dashboard', { concurrency: 2 }, () => {
 
     await proxy.down();
     await page.shows('#alerts', /The store is down/);
+    await page.shows('#lag', /Polls overdue/);
     await page.shows('#worker-rows', /w1/);
     await page.picture('store-down');
     await proxy.up();

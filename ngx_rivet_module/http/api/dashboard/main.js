@@ -41,7 +41,7 @@ async function follow() {
       showSample(await takeSample());
     } catch (error) {
       if (error instanceof ApiError && [401, 403].includes(error.status)) {
-        askForToken(session.token ? `The gateway refused this token: ${error.message}.` : '');
+        askForToken(session.token ? `Refused: ${error.message}.` : '');
         return;
       }
       byId('main').className = 'stale';

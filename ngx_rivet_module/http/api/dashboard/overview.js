@@ -91,9 +91,13 @@ function showStore(trends, status) {
     'Known routes still work. New actors, lookups, drains and purges fail until it is back. nginx\'s error log has the reason.']];
 }
 
-/** @param {Trends} trends */
+/**
+ * Requests that the store did not serve are not billed.
+ * @param {Trends} trends
+ */
 function showBill({ whole: { seconds, rises } }) {
-  const [writes, reads] = [/operation="(put|list)"/, /operation="get"/].map((pattern) => total(rises, pattern) / seconds);
+  const [writes, reads] = ['put|list', 'get']
+    .map((operations) => total(rises, new RegExp(`operation="(${operations})",result="(?!failed|throttled)`)) / seconds);
   const dollars = prices.write * writes + prices.read * reads;
   if (seconds === 0) showTile('bill', '–', ['measuring…']);
   else {
@@ -107,13 +111,14 @@ function showBill({ whole: { seconds, rises } }) {
 /**
  * @param {Trends} trends
  * @param {Status} status
+ * @param {boolean} storeIsDown
  * @returns {Warning[]}
  */
-function showLag({ whole: { rises } }, { logs, blind, ready, poll_age_ms: age }) {
+function showLag({ whole: { rises } }, { logs, blind, ready, poll_age_ms: age }, storeIsDown) {
   const late = logs.filter(({ behind }) => behind > 0).sort((a, b) => b.behind - a.behind);
   const delay = 1000 * total(rises, /^broadcast_delay_seconds_sum/) / total(rises, /^broadcast_delay_seconds_count/);
   const [word, tone] = blind ? ['Blind', 'bad'] : late.length > 0 ? [`${counted(late.length, 'log')} behind`, 'warn']
-    : age > 15000 ? ['Polling late', 'warn'] : ['Caught up', 'good'];
+    : storeIsDown || age > 20000 ? ['Polls overdue', 'warn'] : ['Caught up', 'good'];
 
   showTile('lag', word, [
     ready ? `Last full poll ${duration(age)} ago` : 'No full poll yet',
@@ -143,5 +148,6 @@ export function showWarnings(warnings) {
 export function showOverview(trends, status) {
   showTraffic(trends, status);
   showBill(trends);
-  showWarnings([...showStore(trends, status), ...showLag(trends, status)]);
+  const outage = showStore(trends, status);
+  showWarnings([...outage, ...showLag(trends, status, outage.length > 0)]);
 }

@@ -56,12 +56,21 @@ const table = {
   page: 0,
 };
 
-/** @param {string} id */
+/**
+ * A long name wraps, as its end may be all that tells it from the next.
+ * @param {string} name
+ */
+const heading = (name) => element('th', '', element('span', '', name));
+
+/**
+ * Its cells are the ID, the other columns, the plot and the button.
+ * @param {string} id
+ */
 function createLine(id) {
   const button = element('button', '', 'Drain');
   button.ariaLabel = `Drain ${id}`;
   button.onclick = () => button.ariaDisabled === 'true' || drain(id);
-  return element('tr', '', ...columns.map((_, i) => element(i === 0 ? 'th' : 'td', '')), element('td', ''), element('td', 'number', button));
+  return element('tr', '', heading(id), ...columns.map(() => element('td', '')), element('td', 'number', button));
 }
 
 /**
@@ -71,6 +80,7 @@ function createLine(id) {
 function fillLine(line, row) {
   const cells = /** @type {HTMLElement[]} */ ([...line.children]);
   columns.forEach((column, i) => {
+    if (i === 0) return;
     const text = String((column.text ?? column.key)(row));
     write(cells[i], text, `${column.numeric ? 'number' : ''} ${column.tone?.(row) ?? ''}`);
     Object.assign(cells[i], { title: text, hidden: !table.used.includes(column) });
@@ -142,7 +152,7 @@ function drawPools() {
   byId('pool-rows').replaceChildren(...summaries.slice(0, 100).map(({ name, size, usable, rate, errorRate }) => element(
     'tr',
     '',
-    Object.assign(element('th', '', name), { title: name }),
+    heading(name),
     element('td', `number ${usable === 0 ? 'bad' : usable < size ? 'warn' : ''}`, `${number(usable)} of ${number(size)}`),
     element('td', 'number', number(rate)),
     element('td', `number ${errorRate > 0 ? 'bad' : ''}`, percent(errorRate / rate)),
