@@ -169,6 +169,8 @@ describe('the dashboard', { concurrency: 2 }, () => {
     const { gw, actor } = await largeFleet(lab, Object.fromEntries(range(1000).map((i) => [id(i), {
       address: ({ 417: bad, 902: gone }[i] ?? good).address,
       pool: ['default', 'chat', 'gpu', 'batch'][i % 4],
+      version: i % 3 ? 41 : 42,
+      weight: 1 + i % 2,
       state: { 5: 'draining', 6: 'dead' }[i % 200] ?? 'ready',
     }])), { ...locked, processes: 2 });
     await Promise.all([gw.get(actor('lost', id(902))), ...range(12).map((i) => gw.get(actor(`bad${i}`, id(417))))]);
@@ -176,7 +178,7 @@ describe('the dashboard', { concurrency: 2 }, () => {
 
     const page = await openPage(lab, gw, { api: '/api/', colorScheme: 'dark' });
     await page.shows('#census', /1 unreachable.*1 failing.*5 draining.*988 healthy.*5 dead/);
-    await page.shows('#worker-rows', /^worker-902\..*\nworker-417\..*\nworker-5\./s);
+    await page.shows('#worker-rows', /^worker-902\.\w+\s+✕ unreachable\s+gpu\s+41\s.*\nworker-417\..*\nworker-5\./s);
     await page.shows('#shown', /^1 to 20 of 1,000$/);
     await page.shows('#requests', /peak/);
     await page.picture('thousand');

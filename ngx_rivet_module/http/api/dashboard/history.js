@@ -4,7 +4,7 @@ import { call } from './api.js';
 import { span, sum } from './view.js';
 
 /**
- * @typedef {{ id: string, address: string, pool: string, state: string, health: string, version?: string | number,
+ * @typedef {{ id: string, address: string, pool: string, state: string, health: string, version?: number,
  *   weight?: number, capacity?: number, requests: number, errors: number, responses: number, response_ms: number,
  *   sockets: number }} WorkerStatus
  * @typedef {{ node: string, ready: boolean, blind: boolean, readonly: boolean, poll_age_ms: number,
