@@ -222,6 +222,7 @@ void
 ngx_rivet_history_note_error(ngx_rivet_history_t      *h,
                              const ngx_rivet_cached_t *entry, uint64_t keyed)
 {
+    ngx_rivet_raise(&h->largest_error, keyed + 1);
     ngx_rivet_raise(ngx_rivet_history_error(h, entry), keyed + 1);
 }
 
@@ -232,6 +233,7 @@ ngx_rivet_history_key(ngx_rivet_history_t *h, const ngx_rivet_cached_t *entry)
     uint64_t n = ngx_rivet_table_find(&h->hard, entry);
 
     if (ngx_rivet_table_read(&h->soft.number) > n
+        && ngx_rivet_table_read(&h->largest_error) > n
         && ngx_rivet_table_read(ngx_rivet_history_error(h, entry)) > n
         && ngx_rivet_table_find(&h->soft, entry) > n)
     {

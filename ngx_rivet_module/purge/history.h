@@ -23,6 +23,7 @@ typedef struct {
     uint64_t times[NGX_RIVET_HISTORY_SLOTS]; /* by number, in a ring */
 
     /* By cache key: above the number under which an error was cached. */
+    uint64_t largest_error;
     uint64_t errors[NGX_RIVET_HISTORY_SLOTS];
 } ngx_rivet_history_t;
 

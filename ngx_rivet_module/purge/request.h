@@ -36,7 +36,7 @@ typedef struct {
 
 ngx_flag_t ngx_rivet_purge_is_method(const ngx_str_t *method);
 
-/* For each header, and then for the data of the event. */
+/* For each header, named in lower case, and then for the data of the event. */
 ngx_int_t ngx_rivet_purge_request_header(ngx_rivet_purge_request_t *req,
                                          const ngx_str_t           *name,
                                          const ngx_str_t           *value);

@@ -279,11 +279,9 @@ ngx_rivet_table_find_pair(ngx_rivet_table_t *t, uint64_t hash, uint64_t n)
 
 
 uint64_t
-ngx_rivet_table_find_tag(ngx_rivet_table_t *t, const ngx_str_t *tag,
-                         uint64_t site, uint64_t n)
+ngx_rivet_table_find_tag(ngx_rivet_table_t *t, uint64_t hash, uint64_t site,
+                         uint64_t n)
 {
-    uint64_t hash = ngx_rivet_table_hash_tag(t, tag);
-
     return ngx_rivet_table_find_pair(t, hash ^ site,
                                      ngx_rivet_table_find_pair(t, hash, n));
 }

@@ -75,8 +75,8 @@ void ngx_rivet_table_purge_key(ngx_rivet_table_t        *t,
 uint64_t ngx_rivet_table_find(ngx_rivet_table_t        *t,
                               const ngx_rivet_cached_t *entry);
 
-/* The same for a tag, on any host or on "site", but at least "n". */
-uint64_t ngx_rivet_table_find_tag(ngx_rivet_table_t *t, const ngx_str_t *tag,
+/* The same for a tag's hash, on any host or on "site", but at least "n". */
+uint64_t ngx_rivet_table_find_tag(ngx_rivet_table_t *t, uint64_t hash,
                                   uint64_t site, uint64_t n);
 
 #define ngx_rivet_table_has_tags_after(t, n)                                   \

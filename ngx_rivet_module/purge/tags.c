@@ -10,24 +10,24 @@ ngx_rivet_tags_syntax(const ngx_str_t *header, ngx_array_t *others)
 {
     ngx_uint_t i;
 
-    if (ngx_rivet_text_is_nocase(header, "cache-tag")) {
+    if (ngx_rivet_text_is(header, "cache-tag")) {
         return NGX_RIVET_TAGS_COMMAS;
     }
 
-    if (ngx_rivet_text_is_nocase(header, "surrogate-key")) {
+    if (ngx_rivet_text_is(header, "surrogate-key")) {
         return NGX_RIVET_TAGS_SPACES;
     }
 
-    if (ngx_rivet_text_is_nocase(header, "xkey")
-        || ngx_rivet_text_is_nocase(header, "cache-tags")
-        || ngx_rivet_text_is_nocase(header, "x-cache-tags")
-        || ngx_rivet_text_is_nocase(header, "x-magento-tags")
-        || ngx_rivet_text_is_nocase(header, "purge-cache-tags"))
+    if (ngx_rivet_text_is(header, "xkey")
+        || ngx_rivet_text_is(header, "cache-tags")
+        || ngx_rivet_text_is(header, "x-cache-tags")
+        || ngx_rivet_text_is(header, "x-magento-tags")
+        || ngx_rivet_text_is(header, "purge-cache-tags"))
     {
         return NGX_RIVET_TAGS_WORDS;
     }
 
-    if (ngx_rivet_text_is_nocase(header, "cache-groups")) {
+    if (ngx_rivet_text_is(header, "cache-groups")) {
         return NGX_RIVET_TAGS_QUOTED;
     }
 

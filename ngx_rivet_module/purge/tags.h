@@ -30,7 +30,10 @@ typedef struct {
 } ngx_rivet_tags_t;
 
 
-/* "others" has the ngx_str_t names of more such headers, or is NULL. */
+/*
+ * "header" is in lower case. "others" has the ngx_str_t names of more such
+ * headers, or is NULL.
+ */
 ngx_rivet_tags_e ngx_rivet_tags_syntax(const ngx_str_t *header,
                                        ngx_array_t     *others);
 

@@ -131,12 +131,12 @@ test('nor do they while processes are killed', async (t) => {
 });
 
 test('the race finds stale responses once the check on tags is taken out', async (t) => {
-  const module = await mutant('http/cache/tags.c', 'n = ngx_rivet_table_find_tag(t, &tag, site, n);', '');
+  const module = await mutant('http/cache/tags.c', 'if (hard) {', 'if (0) {');
   assert.notDeepEqual((await race(t, { purges: 300, module })).stale, []);
 });
 
 for (const [what, how, broken] of [
-  ['soft purges', { soft: true }, ['http/cache/cache.c', 'ngx_http_rivet_cache_find_soft(r, ctx) > ctx->filled', '(ctx->filled = ngx_http_rivet_cache_find_soft(r, ctx), 0)']],
+  ['soft purges', { soft: true }, ['http/cache/cache.c', 'ngx_http_rivet_cache_find(r, ctx).soft > ctx->filled', '(ctx->filled = ngx_http_rivet_cache_find(r, ctx).soft, 0)']],
   ['a shield that lags', { tiers: true }, ['http/cache/tiers.c', 'if (h == NULL) {', 'if (1) {']],
   ['soft purges and such a shield', { soft: true, tiers: true }, ['http/cache/cache.c', 'r->upstream->cacheable = 0;', '']],
 ]) {

@@ -230,7 +230,9 @@ TEST(a_saved_table_answers_as_it_did_and_any_damage_is_found)
     CHECK_INT(find(copy, "h", "/old"), 2);
     CHECK_INT(find(copy, "h", "/a"), 3);
     CHECK_INT(find(copy, "h", "/long/prefixed"), 4);
-    CHECK_INT(ngx_rivet_table_find_tag(copy, STR("T"), 0, 0), 3);
+    CHECK_INT(ngx_rivet_table_find_tag(
+                  copy, ngx_rivet_table_hash_tag(copy, STR("T")), 0, 0),
+              3);
     CHECK_INT(ngx_rivet_history_next(history_of(copy)), 5);
 
     for (i = 0; i < bytes.len; i++) {

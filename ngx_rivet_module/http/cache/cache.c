@@ -60,24 +60,26 @@ static ngx_http_output_header_filter_pt ngx_http_next_header_filter;
 
 
 #define ngx_http_rivet_cache_tag_is_purged(r, ctx)                             \
-    (ngx_http_rivet_tags_find(r, (ctx)->table, (ctx)->filled) > (ctx)->filled)
+    (ngx_http_rivet_tags_find(r, (ctx)->history, (ctx)->filled).hard           \
+     > (ctx)->filled)
 
 
-/* The latest soft purge of the response, but at least "filled". */
-static uint64_t
-ngx_http_rivet_cache_find_soft(ngx_http_request_t         *r,
-                               ngx_http_rivet_cache_ctx_t *ctx)
+/* The response's latest purges that change no key, but at least "filled". */
+static ngx_http_rivet_latest_t
+ngx_http_rivet_cache_find(ngx_http_request_t         *r,
+                          ngx_http_rivet_cache_ctx_t *ctx)
 {
-    uint64_t           n;
-    ngx_rivet_table_t *soft = &ctx->history->soft;
+    uint64_t                n;
+    ngx_http_rivet_latest_t latest;
 
-    if (ngx_rivet_table_read(&soft->number) <= ctx->filled) {
-        return ctx->filled;
+    latest = ngx_http_rivet_tags_find(r, ctx->history, ctx->filled);
+
+    if (ngx_rivet_table_read(&ctx->history->soft.number) > latest.soft) {
+        n = ngx_rivet_table_find(&ctx->history->soft, &ctx->entry);
+        latest.soft = ngx_max(latest.soft, n);
     }
 
-    n = ngx_rivet_table_find(soft, &ctx->entry);
-
-    return ngx_http_rivet_tags_find(r, soft, ngx_max(n, ctx->filled));
+    return latest;
 }
 
 
@@ -87,10 +89,9 @@ ngx_http_rivet_cache_find_soft(ngx_http_request_t         *r,
  */
 static ngx_flag_t
 ngx_http_rivet_cache_is_stale(ngx_http_request_t         *r,
-                              ngx_http_rivet_cache_ctx_t *ctx)
+                              ngx_http_rivet_cache_ctx_t *ctx, uint64_t n)
 {
     int64_t        age;
-    uint64_t       n = ngx_http_rivet_cache_find_soft(r, ctx);
     struct timeval now;
 
     if (n == ctx->filled) {
@@ -323,7 +324,7 @@ static void
 ngx_http_rivet_cache_check_revalidated(ngx_http_request_t         *r,
                                        ngx_http_rivet_cache_ctx_t *ctx)
 {
-    uint64_t soft = ngx_http_rivet_cache_find_soft(r, ctx);
+    ngx_http_rivet_latest_t latest = ngx_http_rivet_cache_find(r, ctx);
 
     if (ctx->new_tags
         && ctx->new_tags != ngx_http_rivet_tags_hash(r, ctx->table)) {
@@ -331,43 +332,46 @@ ngx_http_rivet_cache_check_revalidated(ngx_http_request_t         *r,
                                   ngx_rivet_history_next(ctx->history));
     }
 
-    if (soft == ctx->filled) {
+    if (latest.soft == ctx->filled) {
         return;
     }
 
     ngx_http_rivet_cache_note(r) =
-        soft > ctx->sent || ctx->stale
-                || ngx_http_rivet_cache_tag_is_purged(r, ctx)
+        latest.soft > ctx->sent || ctx->stale || latest.hard > ctx->filled
             ? 0
-            : ngx_rivet_note_pack(soft - ctx->keyed);
+            : ngx_rivet_note_pack(latest.soft - ctx->keyed);
 }
 
 
-static void
-ngx_http_rivet_cache_check_stored(ngx_http_request_t         *r,
-                                  ngx_http_rivet_cache_ctx_t *ctx)
+static ngx_flag_t
+ngx_http_rivet_cache_may_send(ngx_http_request_t         *r,
+                              ngx_http_rivet_cache_ctx_t *ctx)
 {
+    ngx_http_rivet_latest_t latest;
+
+    /* first, so that the purges which end a blind spell are all seen below */
+
     if (ngx_rivet_bus_is_blind(ctx->bus)
         || ngx_http_rivet_cache_key_is_purged(ctx)) {
-        ctx->purged = 1;
+        return 0;
+    }
 
-    } else if (ngx_http_rivet_cache_tag_is_purged(r, ctx)) {
+    latest = ngx_http_rivet_cache_find(r, ctx);
+
+    if (latest.hard > ctx->filled) {
         ngx_rivet_table_purge_key(ctx->table, &ctx->entry,
                                   ngx_rivet_table_read(&ctx->table->number));
-        ctx->purged = 1;
-
-    } else {
-        ctx->stale = ngx_http_rivet_cache_is_stale(r, ctx);
-
-        if (ctx->stale && r->upstream->cache_status == NGX_HTTP_CACHE_HIT) {
-            ngx_http_rivet_expire(r);
-            ctx->purged = 1;
-        }
+        return 0;
     }
 
-    if (ctx->purged) {
-        ngx_http_rivet_withhold(r);
+    ctx->stale = ngx_http_rivet_cache_is_stale(r, ctx, latest.soft);
+
+    if (ctx->stale && r->upstream->cache_status == NGX_HTTP_CACHE_HIT) {
+        ngx_http_rivet_expire(r);
+        return 0;
     }
+
+    return 1;
 }
 
 
@@ -394,8 +398,9 @@ ngx_http_rivet_cache_header_parsed(ngx_http_request_t *r, void *data)
     if (r->upstream->cache_status == NGX_HTTP_CACHE_REVALIDATED) {
         ngx_http_rivet_cache_check_revalidated(r, ctx);
 
-    } else {
-        ngx_http_rivet_cache_check_stored(r, ctx);
+    } else if (!ngx_http_rivet_cache_may_send(r, ctx)) {
+        ctx->purged = 1;
+        ngx_http_rivet_withhold(r);
     }
 
     return NGX_OK;
@@ -462,7 +467,7 @@ ngx_http_rivet_cache_store(ngx_http_request_t         *r,
     }
 
     ngx_http_rivet_cache_note(r) =
-        ngx_http_rivet_cache_find_soft(r, ctx) > ctx->filled
+        ngx_http_rivet_cache_find(r, ctx).soft > ctx->filled
             ? 0
             : ngx_rivet_note_pack(ctx->filled - ctx->keyed);
 }

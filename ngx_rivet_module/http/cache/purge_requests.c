@@ -157,7 +157,8 @@ ngx_http_rivet_purge_read(ngx_http_request_t *r, ngx_rivet_purge_request_t *req,
     at = ngx_http_rivet_headers(&r->headers_in.headers);
 
     while (rc == NGX_OK && (h = ngx_http_rivet_next_header(&at))) {
-        rc = ngx_rivet_purge_request_header(req, &h->key, &h->value);
+        rc = ngx_rivet_purge_request_header(
+            req, &(ngx_str_t){ h->key.len, h->lowcase_key }, &h->value);
     }
 
     return rc == NGX_OK ? ngx_rivet_purge_request_event(req, data) : rc;

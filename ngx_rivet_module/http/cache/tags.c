@@ -30,34 +30,48 @@ ngx_http_rivet_tags_next(ngx_http_rivet_tags_t *tags, ngx_str_t *tag)
         }
 
         tags->list.rest = h->value;
-        tags->list.syntax = ngx_rivet_tags_syntax(&h->key, tags->others);
+        tags->list.syntax = ngx_rivet_tags_syntax(
+            &(ngx_str_t){ h->key.len, h->lowcase_key }, tags->others);
     }
 
     return 1;
 }
 
 
-uint64_t
-ngx_http_rivet_tags_find(ngx_http_request_t *r, ngx_rivet_table_t *t,
+ngx_http_rivet_latest_t
+ngx_http_rivet_tags_find(ngx_http_request_t *r, ngx_rivet_history_t *h,
                          uint64_t n)
 {
-    uint64_t              site;
-    ngx_str_t             tag, host;
-    ngx_http_rivet_tags_t tags;
+    uint64_t                site, hash;
+    ngx_str_t               tag, host;
+    ngx_flag_t              hard = ngx_rivet_table_has_tags_after(&h->hard, n);
+    ngx_flag_t              soft = ngx_rivet_table_has_tags_after(&h->soft, n);
+    ngx_http_rivet_tags_t   tags;
+    ngx_http_rivet_latest_t latest = { n, n };
 
-    if (!ngx_rivet_table_has_tags_after(t, n)) {
-        return n;
+    if (!hard && !soft) {
+        return latest;
     }
 
     tags = ngx_http_rivet_tags_of(r);
     host = ngx_http_rivet_host(r);
-    site = ngx_rivet_table_site(t, &host);
+    site = ngx_rivet_table_site(&h->hard, &host);
 
     while (ngx_http_rivet_tags_next(&tags, &tag)) {
-        n = ngx_rivet_table_find_tag(t, &tag, site, n);
+        hash = ngx_rivet_table_hash_tag(&h->hard, &tag);
+
+        if (hard) {
+            latest.hard =
+                ngx_rivet_table_find_tag(&h->hard, hash, site, latest.hard);
+        }
+
+        if (soft) {
+            latest.soft =
+                ngx_rivet_table_find_tag(&h->soft, hash, site, latest.soft);
+        }
     }
 
-    return n;
+    return latest;
 }
 
 
