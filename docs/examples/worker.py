@@ -18,7 +18,9 @@ import signal
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -40,6 +42,7 @@ class Counter:
     generation: int
     ticket: str
     count: int
+    has_pool: bool
     changes: int = 0
     saved: int = 0  # how many of those changes
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # one save at a time
@@ -71,11 +74,16 @@ class Worker:
         self.lease: float = options.lease_ms / 1000
         self.counters: dict[str, Counter] = {}
         self.taking: dict[str, asyncio.Task[None]] = {}
+        self.shedding: asyncio.Task[None] | None = None
+        self.stream: aiohttp.ClientResponse | None = None
+        self.draining = False
         self.start_afresh()
 
     def start_afresh(self) -> None:
         self.id = f"{self.options.name}-{secrets.token_hex(4)}"
         self.lease_end = 0.0
+        if self.stream:
+            self.stream.close()
         for counter in list(self.counters.values()):
             self.stop(counter)
 
@@ -104,13 +112,17 @@ class Worker:
                 return status, answer
             await asyncio.sleep(0.1)
 
+    async def report(self, members: dict[str, object]) -> tuple[int, bytes]:
+        return await self.call("PUT", f"workers/{self.id}", members | {"actors": len(self.counters)})
+
     async def keep_lease(self) -> None:
-        """Duty 3. A renewal has no members, so it cannot register a dead ID anew."""
-        record = {"address": f"{self.options.host}:{self.options.port}",
-                  "pool": self.options.pool, "lease_ms": self.options.lease_ms}
+        """Duty 3. A renewal has no address, so it cannot register a dead ID anew."""
+        o = self.options
+        record = {"address": f"{o.host}:{o.port}", "pool": o.pool, "lease_ms": o.lease_ms,
+                  "version": o.version, "weight": o.weight, "capacity": o.capacity}
         while True:
             sent, new = now(), self.lease_end == 0
-            status, reply = await self.call("PUT", f"workers/{self.id}", record if new else {})
+            status, reply = await self.report(record if new else {})
             if status == 200:
                 self.lease_end = sent + self.lease
                 if new:
@@ -123,19 +135,27 @@ class Worker:
             await asyncio.sleep(sent + (self.lease / 3 if status == 200 else 0.25) - now())
 
     async def take(self, me: str, actor: str, generation: int) -> None:
-        """Duty 2."""
+        """Duty 2. An actor that cannot run here is released, so that it goes elsewhere."""
+        capacity = self.options.capacity
+        if self.draining or (capacity and actor not in self.counters
+                             and len(self.counters) + len(self.taking) > capacity):
+            if now() < self.lease_end:
+                await self.release(actor)
+            return
         status, answer = await self.call("POST", f"state/{actor}?worker={me}&generation={generation}")
         if status == 200 and self.id == me:
             if actor in self.counters:
                 self.stop(self.counters[actor])
             line, _, data = answer.partition(b"\n")
-            self.counters[actor] = Counter(actor, generation, json.loads(line)["ticket"], int(data or 0))
+            head = json.loads(line)
+            self.counters[actor] = Counter(actor, generation, head["ticket"], int(data or 0),
+                                           has_pool=bool(head["actor"].get("pool")))
+            if len(self.counters) == capacity:
+                await self.report({})
 
-    async def admit(self, request: web.BaseRequest) -> Counter:
+    async def admit(self, worker: str, actor: str, generation: int) -> Counter:
         """Duty 1. Requests that bring a new generation share one take-over."""
-        actor = request.headers["x-rivet-actor"]
-        generation = int(request.headers["x-rivet-actor-generation"])
-        if request.headers["x-rivet-worker"] != self.id:
+        if worker != self.id:
             raise Refused
         if actor not in self.counters or self.counters[actor].generation < generation:
             if actor not in self.taking:
@@ -170,7 +190,9 @@ class Worker:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         body = await request.read()  # to its end, even before a refusal
         try:
-            counter = await self.admit(request)
+            headers = request.headers
+            counter = await self.admit(headers["x-rivet-worker"], headers["x-rivet-actor"],
+                                       int(headers["x-rivet-actor-generation"]))
             if request.path.startswith("/websocket"):
                 return await self.serve_socket(request, counter)
             reply = await self.serve(request, body, counter)
@@ -213,20 +235,66 @@ class Worker:
             counter.sockets.discard(socket)
         return socket
 
-    async def hand_over(self, counter: Counter) -> None:
-        counter.stopped = True  # it stays in the table, so that it is not taken again
+    async def release(self, actor: str, heir: str | None = None) -> None:
+        status, _ = await self.call("PUT", f"actors/{actor}?from={self.id}", {"worker_id": heir},
+                                    until=now() + self.lease)
+        if status == 409 and heir:
+            await self.release(actor)
+
+    async def hand_over(self, counter: Counter, heir: str | None = None) -> None:
+        if counter.stopped:
+            return
+        counter.stopped = True  # it stays in the table meanwhile, so that it is not taken again
         async with counter.lock:
             self.stop(counter)
-        await self.call("PUT", f"actors/{counter.actor}?from={self.id}", {"worker_id": None},
-                        until=now() + self.lease)
+        if not (self.draining and counter.has_pool):  # or else retiring frees it
+            await self.release(counter.actor, heir)
+        if self.counters.get(counter.actor) is counter:
+            del self.counters[counter.actor]
+
+    async def shed(self, keep: int, interval: float) -> None:
+        """Those with the fewest sockets go first. One that has begun to leave is seen off."""
+        counters = sorted((c for c in self.counters.values() if not c.stopped),
+                          key=lambda c: len(c.sockets))
+        for counter in counters[:max(len(counters) - keep, 0)]:
+            await asyncio.shield(self.hand_over(counter))
+            await asyncio.sleep(interval)
+
+    async def obey(self, notice: dict[str, Any]) -> None:
+        if "keep" in notice:
+            if self.shedding:
+                self.shedding.cancel()
+            self.shedding = asyncio.create_task(self.shed(notice["keep"], notice["interval_ms"] / 1000))
+        elif "to" in notice:
+            with suppress(Refused):
+                counter = await self.admit(self.id, notice["actor"], notice["generation"])
+                await self.hand_over(counter, notice["to"])
+
+    async def listen(self) -> None:
+        """Hears an operator's requests. The stream is opened again when it ends or the ID changes."""
+        timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=45)
+        while True:
+            with suppress(aiohttp.ClientError, asyncio.TimeoutError):
+                async with self.http.get(f"{self.gateways[0]}/alarms/{self.id}", timeout=timeout) as reply:
+                    if reply.status in (401, 403):
+                        print("no rebalancing: the token needs the scope alarms", file=sys.stderr)
+                        return
+                    self.stream = reply
+                    async for line in reply.content:
+                        if line.startswith(b"data:"):
+                            await self.obey(json.loads(line[5:]))
+            await asyncio.sleep(0.2)
 
     async def drain(self, lease: asyncio.Task[None]) -> None:
-        """Duty 4. Until its turn comes an actor is served, even one that is new here."""
+        """Duty 4. An actor that gets a request meanwhile is released in take()."""
         await self.call("PUT", f"workers/{self.id}", {"state": "draining"}, until=now() + self.lease)
-        while batch := [c for c in self.counters.values() if not c.stopped][:32]:
-            await asyncio.gather(*map(self.hand_over, batch))
+        self.draining = True
+        await asyncio.gather(*self.taking.values())
+        while self.counters:
+            await asyncio.gather(*map(self.hand_over, list(self.counters.values())), asyncio.sleep(0.01))
         lease.cancel()
         self.lease_end = 0
+        await asyncio.gather(*self.taking.values())
         await self.call("DELETE", f"workers/{self.id}", until=now() + self.lease)
         await asyncio.sleep(LINGER)
 
@@ -240,9 +308,11 @@ async def main(options: argparse.Namespace) -> None:
         runner = web.ServerRunner(web.Server(worker.handle))
         await runner.setup()
         await web.TCPSite(runner, options.host.strip("[]"), options.port).start()
+        listening = asyncio.create_task(worker.listen())
         lease = asyncio.create_task(worker.keep_lease())
         await terminated.wait()
         await worker.drain(lease)
+        listening.cancel()
         await runner.cleanup()
 
 
@@ -254,5 +324,8 @@ if __name__ == "__main__":
     parser.add_argument("--port", type=int, default=7000)
     parser.add_argument("--name", default="counter", help="how its IDs begin")
     parser.add_argument("--pool", default="default")
+    parser.add_argument("--version", type=int, help="rises with each deployment")
+    parser.add_argument("--weight", type=int, help="its share of the pool's actors")
+    parser.add_argument("--capacity", type=int, help="the most actors that it holds")
     parser.add_argument("--lease-ms", type=int, default=10000)
     asyncio.run(main(parser.parse_args()))

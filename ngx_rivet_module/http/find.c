@@ -312,7 +312,8 @@ ngx_http_rivet_find_give_up(ngx_http_rivet_finder_t *finder)
 
     if (lookup->answer == NGX_RIVET_NO_WORKER && !finder->crowded) {
         lookup->cause = NGX_RIVET_CAUSE_NO_WORKER;
-        ngx_str_set(&lookup->reason, "the actor's pool has no ready worker");
+        ngx_str_set(&lookup->reason,
+                    "the actor's pool has no ready worker with room");
         return NGX_OK;
     }
 

@@ -4,6 +4,7 @@ import os from 'node:os';
 import { createLab } from '../lib/index.mjs';
 import * as broadcast from './broadcast.mjs';
 import * as cache from './cache.mjs';
+import { drain } from './drain.mjs';
 import { largeBatch } from './large-batch.mjs';
 import { DURATION, LOAD_CORE, ROUNDS, pin } from './measure.mjs';
 import { missed } from './report.mjs';
@@ -37,6 +38,7 @@ const rows = {
   survival: [cache.survival, 'The cache after 100,000 purges of other URLs'],
   commits: [rivetkit.commits, "A small INSERT into a RivetKit actor's database"],
   saves: [state.saves, 'Saves of 4 KiB by 16 actors at once, each one after another'],
+  drain: [drain, 'A worker with 10,000 idle actors gets SIGTERM, with 25 ms added to each store request'],
   alarms: [state.alarms, '10,000 alarms of sleeping actors, due in the same second'],
   'alarm-delay': [state.alarmDelay, 'From the time of an alarm to its worker, with two gateways'],
 };

@@ -11,13 +11,13 @@ const LEASE = 6000;
 
 /** Each starts a worker with `stated` in its record, and resolves once it has registered. */
 export const kinds = {
-  'the library': (lab, gateway, stated) => startNode(lab, [
+  'the library': (lab, gateway, stated, lease = LEASE) => startNode(lab, [
     new URL('counter-worker.mjs', import.meta.url).pathname,
-    JSON.stringify({ api: [`${gateway.url}/_rivet/`], leaseMs: LEASE, ...stated }),
+    JSON.stringify({ api: [`${gateway.url}/_rivet/`], leaseMs: lease, ...stated }),
   ]).untilLog(/ready as/),
 
-  'the example': (lab, gateway, stated = {}) => exampleWorker(lab, gateway, {
-    lease: LEASE, args: Object.entries(stated).map(([name, value]) => `--${name}=${value}`),
+  'the example': (lab, gateway, stated = {}, lease = LEASE) => exampleWorker(lab, gateway, {
+    lease, args: Object.entries(stated).map(([name, value]) => `--${name}=${value}`),
   }),
 };
 

@@ -6,13 +6,13 @@ import { freePort, provide, root, until } from '../lib/util.mjs';
 let started = 0;
 
 /** Starts docs/examples/worker.py, and resolves once it has registered. Gateways need apiSite(). */
-export async function exampleWorker(lab, gateways, { name = `w${++started}`, lease = 10000, token } = {}) {
+export async function exampleWorker(lab, gateways, { name = `w${++started}`, lease = 10000, token, args = [] } = {}) {
   provide('aiohttp');
   const log = path.join(lab.dir, `${name}.log`);
   const port = await freePort();
   const child = startProgram(path.join(root, 'docs/examples/worker.py'), [
     ...[gateways].flat().map((gateway) => `--api=${gateway.url}/_rivet/`),
-    `--port=${port}`, `--name=${name}`, `--lease-ms=${lease}`,
+    `--port=${port}`, `--name=${name}`, `--lease-ms=${lease}`, ...args,
   ], { log, env: { RIVET_TOKEN: token } });
   lab.defer(() => child.stop());
 

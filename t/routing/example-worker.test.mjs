@@ -72,18 +72,20 @@ test('requests that come together share one take-over, and their saves', async (
   assert.equal((await direct(two, 'a5', await assign('a5', two))).json.count, 21);
 });
 
-test('while it drains, it serves an actor that it has not seen', async () => {
+test('while it drains, it releases an actor that is wanted, and one whose record names no pool', async () => {
   const worker = await exampleWorker(lab, gw);
-  await Promise.all([assign('seen', worker), assign('unseen', worker)]);
-  await gw.get('/gateway/seen/request/');
-  const slow = proxy.rule({ method: 'PUT', key: 'actors/seen' }, { hold: true });
+  await Promise.all([lab.actor('poolless', worker, { generation: 1 }), assign('idle', worker), assign('wanted', worker)]);
+  for (const actor of ['poolless', 'idle', 'wanted']) await gw.post(`/gateway/${actor}/request/`);
+  const slow = proxy.rule({ method: 'PUT', key: 'actors/poolless' }, { hold: true });
   worker.kill('SIGTERM');
   await slow.reached();
-  const { status, json } = await gw.post('/gateway/unseen/request/');
+  const { status, json } = await gw.post('/gateway/wanted/request/');
   slow.release();
-  assert.deepEqual([status, json.worker], [200, worker.id]);
+  assert.deepEqual([status, json.count, json.worker === worker.id], [200, 2, false]);
   await until(async () => (await lab.bucket.json(`workers/${worker.id}`)).state === 'dead');
-  assert.equal((await gw.post('/gateway/unseen/request/')).json.count, 2);
+  assert.equal((await lab.bucket.json('actors/poolless')).pool, 'default');
+  assert.equal((await lab.bucket.json('actors/idle')).generation, 1);
+  assert.equal((await gw.post('/gateway/idle/request/')).json.count, 2);
 });
 
 test('it pauses when the store is down for longer than its lease, and resumes under the same ID', async () => {
