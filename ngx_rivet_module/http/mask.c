@@ -7,6 +7,13 @@
 #define ngx_http_rivet_mask_bytes(p, len) ngx_memset(p, '*', len)
 
 
+/* What tokens are usually made of, and the mask itself. */
+static const u_char ngx_http_rivet_mask_usual[256] = {
+    ['*'] = 1,         ['+'] = 1, ['-' ... '9'] = 1, ['='] = 1,
+    ['A' ... 'Z'] = 1, ['_'] = 1, ['a' ... 'z'] = 1, ['~'] = 1
+};
+
+
 /* Most bytes are not escaped, and this runs for each request. */
 static ngx_inline u_char
 ngx_http_rivet_mask_take(ngx_str_t *text)
@@ -32,21 +39,23 @@ ngx_http_rivet_mask_climbs(ngx_str_t rest)
 }
 
 
-static ngx_inline ngx_flag_t
-ngx_http_rivet_mask_is_usual(u_char c)
-{
-    return (u_char) ((c | 0x20) - 'a') < 26 || (c >= '-' && c <= '9')
-           || c == '_' || c == '~' || c == '+' || c == '=' || c == '*';
-}
-
-
 /* Masks as much of "value" as can be a token. Returns its decoded length. */
 static size_t
 ngx_http_rivet_mask_value(const ngx_http_rivet_mask_t *mask, ngx_str_t value)
 {
     u_char    c;
-    size_t    len = 0, usual_len = 0;
-    ngx_str_t rest = value, token = { 0, value.data }, usual = token;
+    size_t    len = 0, usual_len;
+    ngx_str_t rest, token, usual;
+
+    while (len < value.len && ngx_http_rivet_mask_usual[value.data[len]]
+           && value.data[len] != '/')
+    {
+        len++;
+    }
+
+    usual_len = len;
+    token = usual = (ngx_str_t){ len, value.data };
+    rest = (ngx_str_t){ value.len - len, value.data + len };
 
     while (rest.len) {
         c = ngx_http_rivet_mask_take(&rest);
@@ -58,7 +67,7 @@ ngx_http_rivet_mask_value(const ngx_http_rivet_mask_t *mask, ngx_str_t value)
 
         token.len = value.len - rest.len;
 
-        if (len++ == usual_len && ngx_http_rivet_mask_is_usual(c)) {
+        if (len++ == usual_len && ngx_http_rivet_mask_usual[c]) {
             usual = token;
             usual_len = len;
         }
@@ -99,17 +108,20 @@ ngx_http_rivet_mask_query(const ngx_http_rivet_mask_t *mask, ngx_str_t query)
 static ngx_str_t
 ngx_http_rivet_mask_segment(ngx_str_t *path, size_t least)
 {
+    u_char   *stop, *query;
     ngx_str_t segment = *path;
 
     for (/* void */; least && path->len; least--) {
         (void) ngx_http_rivet_mask_take(path);
     }
 
-    while (path->len && path->data[0] != '/' && path->data[0] != '?') {
-        path->data++;
-        path->len--;
-    }
+    stop = memchr(path->data, '/', path->len);
+    stop = stop ? stop : path->data + path->len;
+    query = memchr(path->data, '?', stop - path->data);
+    stop = query ? query : stop;
 
+    path->len -= stop - path->data;
+    path->data = stop;
     segment.len -= path->len;
 
     return segment;
@@ -121,6 +133,10 @@ static u_char *
 ngx_http_rivet_mask_token_start(ngx_str_t segment)
 {
     u_char c, *at = memchr(segment.data, '@', segment.len);
+
+    if (at && memchr(segment.data, '%', at - segment.data) == NULL) {
+        return at + 1;
+    }
 
     while (segment.len) {
         c = ngx_http_rivet_mask_take(&segment);

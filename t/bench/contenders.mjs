@@ -10,8 +10,9 @@ export { metric } from '../lib/api.mjs';
 
 const RAY = 'f'.repeat(32);
 
-// rivet_params, with a map in place of the module's variable.
-const PARAMS = fs.readFileSync(`${root}/ngx_rivet_module/conf/rivet_params`, 'utf8').replace('$rivet_connection', '$upgrading');
+// rivet_params, with stock variables in place of the module's.
+const PARAMS = fs.readFileSync(`${root}/ngx_rivet_module/conf/rivet_params`, 'utf8')
+  .replace('$rivet_connection', '$upgrading').replace('$rivet_host', '$http_host');
 const UPGRADING = 'map $http_upgrade $upgrading { "" ""; default upgrade; }';
 
 const headers = (actor, worker) => `
