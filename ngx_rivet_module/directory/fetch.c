@@ -156,6 +156,11 @@ ngx_rivet_fetch_use_table(ngx_rivet_actor_fetch_t *fetch, ngx_flag_t suspect)
         && ngx_rivet_since(slot->asked_at) >= NGX_RIVET_REMEMBER)
     {
         slot->asked_at = ngx_current_msec;
+        slot->suspect = 1;
+
+        if (ngx_rivet_directory_watches(dir, slot)) {
+            ngx_rivet_workers_list_in(&dir->sh->workers, NGX_RIVET_SYNC_WATCH);
+        }
 
     } else if (slot && slot->alive) {
         rc = ngx_rivet_fetch_assign(fetch, slot);

@@ -185,7 +185,7 @@ ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
             ngx_rivet_directory_readied(dir);
         }
 
-        if (ngx_rivet_directory_watches(dir, slot)) {
+        if ((changed || mended) && ngx_rivet_directory_watches(dir, slot)) {
             ngx_rivet_workers_list_in(workers, NGX_RIVET_SYNC_WATCH);
         }
 

@@ -12,7 +12,7 @@
 
 #define NGX_RIVET_WORKER_BUCKETS 16384
 
-/* The longest time between listings while a worker has a lease. */
+/* Between the cluster's listings while a worker has a lease. */
 #define NGX_RIVET_SYNC_WATCH 1000
 
 
@@ -32,8 +32,9 @@ typedef struct {
     uint32_t uses; /* of this place; it goes into "ref" */
     uint16_t next; /* in a bucket or among the free: an index plus one */
     unsigned taken : 1;
-    unsigned broken : 1; /* its record is invalid; "info" is from before */
-    unsigned warned : 1; /* of a member that is ignored */
+    unsigned broken : 1;  /* its record is invalid; "info" is from before */
+    unsigned suspect : 1; /* a route to it has failed lately */
+    unsigned warned : 1;  /* of a member that is ignored */
 
     /* For placement. */
     uint64_t   seed;
