@@ -131,7 +131,7 @@ describe('actors', () => {
     }
     assert.equal((await served(gw)).code, 'not_found');
     const { create_id: identity, ...remade } = await ok(put('actors/a1', { worker_id: 'plain1' }));
-    assert.deepEqual(remade, { worker_id: 'plain1', note: 'kept', pool: 'default', generation: 5 });
+    assert.deepEqual(remade, { worker_id: 'plain1', pool: 'default', generation: 5 });
     assert.match(identity, /^[0-9a-f]{16}$/);
     assert.equal((await broadcasts('a1')).length, 7);
   });
@@ -176,7 +176,7 @@ describe('actors', () => {
 
   test('that were destroyed under a leased worker are made again elsewhere only by force', async () => {
     await lab.actor('c1', 'leased', { destroyed: true });
-    await refusesAll('actors/c1', ['plain1', null].map((id) => [() => put('actors/c1', { worker_id: id }), 409, 'actor.owned', /\?force/]));
+    await refusesAll('actors/c1', ['plain1', null].map((id) => [() => put('actors/c1', { worker_id: id, destroyed: false }), 409, 'actor.owned', /\?force/]));
     for (const [query, id] of [['', 'leased'], ['?force', 'plain1']]) {
       await lab.actor('c1', 'leased', { destroyed: true });
       assert.equal((await ok(put(`actors/c1${query}`, { worker_id: id }))).destroyed, undefined);

@@ -270,6 +270,19 @@ ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)
 }
 
 
+/* A PUT that was meant to scrub a record must not make the actor again. */
+
+static ngx_flag_t
+ngx_http_rivet_actor_may_revive(ngx_http_rivet_record_t *record)
+{
+    ngx_rivet_json_t *body = record->body;
+
+    return ngx_rivet_json_is(ngx_rivet_json_get(body, "destroyed"), FALSE)
+           || (body->first == body->last
+               && ngx_http_rivet_actor_new_owner(record).len);
+}
+
+
 static ngx_int_t
 ngx_http_rivet_actor_put(ngx_http_rivet_record_t *record)
 {
@@ -278,6 +291,15 @@ ngx_http_rivet_actor_put(ngx_http_rivet_record_t *record)
 
     const char       *fault;
     ngx_rivet_actor_t asked, *actor = &record->edit->actor;
+
+    if (actor->destroyed && record->call->from.len == 0
+        && !ngx_http_rivet_actor_may_revive(record))
+    {
+        return ngx_http_rivet_record_refuse(
+            record, 410, "actor.destroyed",
+            "the actor has been destroyed; DELETE scrubs its record, and a PUT "
+            "with \"destroyed\": false makes it again");
+    }
 
     fault = ngx_rivet_actor_read(&asked, record->body);
 

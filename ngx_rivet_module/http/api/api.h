@@ -75,6 +75,8 @@ ngx_int_t ngx_http_rivet_api_subscribe(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_workers(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_actors(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_rebalance(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_page(ngx_http_rivet_call_t *call);
+ngx_int_t ngx_http_rivet_api_all_workers(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_state(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_alarms(ngx_http_rivet_call_t *call);
 ngx_int_t ngx_http_rivet_api_config(ngx_http_rivet_call_t *call);

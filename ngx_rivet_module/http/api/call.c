@@ -36,6 +36,7 @@ typedef struct ngx_http_rivet_endpoint_s {
     unsigned open : 1;     /* needs no token */
     unsigned handover : 1; /* takes "from" and "force" */
     unsigned waits : 1;    /* takes "wait" */
+    unsigned listing : 1;  /* no slash follows; it reads its own query */
 } ngx_http_rivet_endpoint_t;
 
 
@@ -53,6 +54,16 @@ static const ngx_http_rivet_endpoint_t ngx_http_rivet_endpoints[] = {
       NGX_HTTP_RIVET_VIEW, .noun = "pattern",
       .is_valid = ngx_rivet_pattern_is_valid,
       .rule = "a subject in which any token may be \"*\" and the last \">\"" },
+
+    { ngx_string("workers"), ngx_http_rivet_api_all_workers,
+      NGX_HTTP_RIVET_VIEW, .listing = 1 },
+
+    { ngx_string("actors"), ngx_http_rivet_api_page,
+      .methods = NGX_HTTP_RIVET_READS | NGX_HTTP_DELETE,
+      .allow = ngx_string("GET, HEAD, DELETE"), .listing = 1 },
+
+    { ngx_string("reindex"), ngx_http_rivet_api_page, .methods = NGX_HTTP_POST,
+      .allow = ngx_string("POST"), .listing = 1 },
 
     { ngx_string("workers"), ngx_http_rivet_api_workers, NGX_HTTP_RIVET_RECORD,
       .noun = "worker ID" },
@@ -112,7 +123,8 @@ ngx_http_rivet_api_endpoint(ngx_str_t path, const ngx_str_t *prefix,
     segment = ngx_rivet_text_cut(name, '/');
 
     for (e = ngx_http_rivet_endpoints; e->handler; e++) {
-        if (ngx_rivet_text_equal(&segment, &e->segment)) {
+        if (ngx_rivet_text_equal(&segment, &e->segment)
+            && !(e->listing && name->data)) {
             return e->noun || name->len == 0 ? e : NULL;
         }
     }
@@ -189,8 +201,9 @@ ngx_http_rivet_api_check_target(ngx_http_rivet_call_t *call)
         return ngx_http_rivet_send_error(
             r, NGX_HTTP_NOT_FOUND, "api.no_endpoint",
             "no such endpoint, expected publish/SUBJECT, subscribe/PATTERN, "
-            "workers/ID, actors/ID, state/ID, alarms/WORKER, config/NAME, "
-            "rebalance, status, metrics, dashboard or ready");
+            "workers, workers/ID, actors, actors/ID, state/ID, alarms/WORKER, "
+            "config/NAME, reindex, rebalance, status, metrics, dashboard or "
+            "ready");
     }
 
     if (!(r->method & e->methods)) {
@@ -280,6 +293,7 @@ ngx_http_rivet_api_check_write(ngx_http_rivet_call_t   *call,
     rc = ngx_http_rivet_api_check_writable(r);
 
     return rc == NGX_DECLINED && call->endpoint->admit == NULL
+                   && !call->endpoint->listing
                ? ngx_http_rivet_api_check_query(call)
                : rc;
 }

@@ -1,4 +1,4 @@
-/* GET status and GET ready */
+/* GET status, GET workers and GET ready */
 
 #include "directory/traffic/traffic.h"
 #include "http/api/api.h"
@@ -131,6 +131,27 @@ ngx_http_rivet_api_status(ngx_http_rivet_call_t *call)
     ngx_rivet_json_set_uint(zone, "size", call->gateway->directory_conf.size);
     ngx_rivet_json_set_uint(zone, "routes", stats->routes);
     ngx_rivet_json_set_uint(zone, "capacity", stats->capacity);
+
+    return ngx_http_rivet_send_json(call->request, NGX_HTTP_OK, json);
+}
+
+
+ngx_int_t
+ngx_http_rivet_api_all_workers(ngx_http_rivet_call_t *call)
+{
+    ngx_pool_t       *pool = call->request->pool;
+    ngx_array_t      *workers;
+    ngx_rivet_json_t *json = ngx_rivet_json_new(pool, NGX_RIVET_JSON_OBJECT);
+
+    workers = ngx_rivet_workers_list(call->gateway->directory, pool);
+    if (workers == NULL) {
+        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    }
+
+    ngx_http_rivet_status_workers(
+        ngx_rivet_json_set(json, "workers", NGX_RIVET_JSON_ARRAY), workers);
+
+    (void) ngx_rivet_json_set(json, "cursor", NGX_RIVET_JSON_NULL);
 
     return ngx_http_rivet_send_json(call->request, NGX_HTTP_OK, json);
 }
