@@ -6,6 +6,7 @@ import * as broadcast from './broadcast.mjs';
 import * as cache from './cache.mjs';
 import { drain } from './drain.mjs';
 import { largeBatch } from './large-batch.mjs';
+import { listing } from './listing.mjs';
 import { DURATION, LOAD_CORE, ROUNDS, pin } from './measure.mjs';
 import { missed } from './report.mjs';
 import * as rivetkit from './rivetkit.mjs';
@@ -41,6 +42,7 @@ const rows = {
   drain: [drain, 'A worker with 10,000 idle actors gets SIGTERM, with 25 ms added to each store request'],
   alarms: [state.alarms, '10,000 alarms of sleeping actors, due in the same second'],
   'alarm-delay': [state.alarmDelay, 'From the time of an alarm to its worker, with two gateways'],
+  listing: [listing, 'Reindexing, listing and erasing a tenant of 200 actors, and one of 2,000'],
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(rows);

@@ -1,10 +1,12 @@
 // What is left of a destroyed actor, and DELETE actors?namespace=.
 
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import http2 from 'node:http2';
+import path from 'node:path';
 import { describe, test } from 'node:test';
-import { assertRefused } from '../lib/api.mjs';
-import { inParallel, range, until } from '../lib/index.mjs';
+import { apiSite, assertRefused, untilReady } from '../lib/api.mjs';
+import { actorSite, inParallel, mustRun, provide, range, root, until } from '../lib/index.mjs';
 import { createCluster, ok, runCleanups, save, takeOver } from '../state/site.mjs';
 import { allPages, create, ids } from './pages.mjs';
 
@@ -113,5 +115,41 @@ describe('erasing', { concurrency: 2 }, () => {
     await allPages([other], 'DELETE', 'actors?namespace=acme');
     await runCleanups(lab);
     await untilErased(lab, actors);
+  });
+
+  test("the manual's loops list, reindex and erase, past a store that fails once", async (t) => {
+    const { lab, proxy, gw } = await createCluster(t);
+    const manual = fs.readFileSync(`${root}/docs/api.md`, 'utf8');
+    const script = [/^\$ (api\(\).*)/m.exec(manual), ...manual.matchAll(/^```sh\n(pages.*?)^```/gms)].map((match) => match[1]).join('\n');
+    const actors = range(120).map((i) => `a${i}`).sort();
+    await inParallel(actors, 8, (id) => lab.actor(id, null, { namespace: 'acme', key: 'secret' }));
+    proxy.rule({ method: 'PUT', key: 'actors/a7', times: 1 }, { status: 403 });
+    const env = { PATH: `${['curl', 'jq'].map((name) => path.dirname(provide(name))).join(':')}:/bin`, API: `${gw.url}/_rivet`, TOKEN: 'none' };
+    await mustRun('bash', ['-ec', script], { env });
+    assert.deepEqual(await allPages([gw], 'GET', 'actors'), []);
+    await until(async () => (await lab.bucket.keys('index/')).length === 0);
+    await untilErased(lab, ['a7', 'a99']);
+  });
+
+  // RIVET_RELEASED=PATH names the module of an earlier release.
+  test('works beside a released gateway', { skip: !process.env.RIVET_RELEASED }, async (t) => {
+    const { lab, gw, other } = await createCluster(t);
+    const site = actorSite('rivet_create on; rivet_destroy on;');
+    const old = await lab.gateway({
+      ...site,
+      module: process.env.RIVET_RELEASED,
+      server: site.server.replace('include      rivet_params;', 'include released_params;') + apiSite(),
+      files: { released_params: fs.readFileSync(`${root}/ngx_rivet_module/conf/rivet_params`, 'utf8').replace('$rivet_host', '$host') },
+    });
+    await untilReady(old);
+    const actors = await inParallel([old, old, gw, gw], 1, (gateway, i) => create(gateway, 'acme', 'room', `secret${i}`));
+    for (const id of [actors[0], actors[2]]) ok(await old.delete(`/actors/${id}`));
+    await allPages([gw], 'POST', 'reindex');
+    assert.deepEqual(ids(await allPages([other], 'DELETE', 'actors?namespace=acme')), [actors[1], actors[3]].sort());
+    await untilErased(lab, actors);
+    await until(async () => (await old.get(`/gateway/${actors[1]}/`)).json.code === 'not_found');
+    assert.equal(await create(old, 'acme', 'room', 'secret1'), actors[1]);
+    ok(await old.get(`/gateway/${actors[1]}/`));
+    assert.doesNotMatch(old.log, /\[warn\]|invalid|index\//);
   });
 });

@@ -206,7 +206,7 @@ test("the manual's policies, on keys from MinIO's own STS, allow what a gateway 
   }));
 
   const results = {};
-  for (const key of ['actors/a', 'workers/w', 'heads/h', 'batches/h/1', 'config/c', 'hint']) {
+  for (const key of ['actors/a', 'workers/w', 'heads/h', 'batches/h/1', 'config/c', 'index/n/n/a~c', 'hint']) {
     assert.equal((await reader.get(key)).result, 'MISSING');
     assert.equal((await reader.put(key, 'x')).result, 'DENIED');
     const { etag } = await writer.put(key, 'x', { create: 1 });
