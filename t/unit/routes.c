@@ -11,6 +11,7 @@ static void
 init(ngx_pool_t *pool, size_t size)
 {
     stats = (ngx_rivet_directory_stats_t){ 0 };
+    routes.counts = NULL;
 
     ngx_rivet_routes_init(&routes, ngx_pcalloc(pool, size), size, &stats);
 }
@@ -87,6 +88,45 @@ TEST(a_full_table_may_forget_but_never_gives_an_old_or_foreign_route)
     }
 
     CHECK(stats.evictions > 0);
+}
+
+
+TEST(the_routes_to_each_worker_are_counted_through_moves_and_evictions)
+{
+    uint32_t                i, n, counted[4] = { 0 };
+    ngx_rivet_route_entry_t e, found;
+
+    init(pool, (size_t) 16 * 1024);
+    routes.counts = ngx_pcalloc(pool, 4 * sizeof(ngx_rivet_route_count_t));
+
+    for (i = 0; i < 20000; i++) {
+        e = entry(i * 7919 % 1999);
+        e.worker = 1 + i % 3;
+
+        if (i % 5) {
+            ngx_rivet_routes_put(&routes, &e);
+
+        } else {
+            ngx_rivet_routes_drop(&routes, &e.fingerprint);
+        }
+    }
+
+    for (n = 0; n < 1999; n++) {
+        e = entry(n);
+
+        if (ngx_rivet_routes_get(&routes, &e.fingerprint, &found) == NGX_OK) {
+            counted[found.worker]++;
+        }
+    }
+
+    CHECK(stats.evictions > 0);
+
+    for (i = 1; i < 4; i++) {
+        CHECK_INT(ngx_rivet_routes_to(&routes, i), counted[i]);
+    }
+
+    /* the next worker in the same place */
+    CHECK_INT(ngx_rivet_routes_to(&routes, 1 << 14 | 1), 0);
 }
 
 

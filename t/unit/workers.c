@@ -102,17 +102,15 @@ TEST(shares_add_up_and_keep_to_capacity_and_a_second_division_moves_none)
     ngx_rivet_share_t      shares[8];
     ngx_rivet_placement_t *p;
 
-    srandom(1);
-
     for (round = 0; round < 5000; round++) {
-        n = 1 + ngx_random() % 8;
+        n = 1 + unit_random(8);
         total = 0;
 
         for (i = 0; i < n; i++) {
             p = &shares[i].placement;
-            p->weight = ngx_random() % 4;
-            p->actors = ngx_random() % 50;
-            p->capacity = ngx_random() % 2 ? 0 : p->actors + ngx_random() % 20;
+            p->weight = unit_random(4);
+            p->actors = unit_random(50);
+            p->capacity = unit_random(2) ? 0 : p->actors + unit_random(20);
             total += p->actors;
         }
 

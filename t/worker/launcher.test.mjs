@@ -223,6 +223,7 @@ test('the command', { concurrency: 3 }, (t) => Promise.all([
       [good, /the command that runs the app is missing/],
       [[...good, '--api=127.0.0.1:1', 'true'], /--api must be a URL/],
       [[...good, '--listen=7000', 'true'], /--listen must be HOST:PORT/],
+      [[...good, '--version=1.2.3', 'true'], /--version must be a whole number from 0 to/],
       [[...good, '--lease-ms=10s', 'true'], /--lease-ms must be a whole number from 100 to/],
       [[...good, '--lease=1', 'true'], /Unknown option '--lease'/],
       [[...good, 'true'], /RIVET_API_TOKEN must be one token/, { RIVET_API_TOKEN: 'token workers' }],

@@ -18,6 +18,11 @@ ngx_rivet_rebalance_compare(const void *one, const void *two)
         ngx_rivet_rebalance_room(a) * ngx_rivet_placement_weight(b),
         ngx_rivet_rebalance_room(b) * ngx_rivet_placement_weight(a));
 
+    if (order == 0) {
+        order = ngx_rivet_order(ngx_rivet_placement_weight(a),
+                                ngx_rivet_placement_weight(b));
+    }
+
     return order ? order : ngx_rivet_order(a->actors, b->actors);
 }
 

@@ -57,6 +57,8 @@ export class Actor {
     this.input = typeof record.input === 'string' ? Buffer.from(record.input, 'base64') : undefined;
     /** @type {number} */
     this.createdAt = record.create_ts ?? 0;
+    /** @type {string | undefined} */
+    this.pool = record.pool ?? undefined;
 
     this.data = taken.subarray(lineEnd + 1);
     /** @type {readonly string[]} */

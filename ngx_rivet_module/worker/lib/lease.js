@@ -8,7 +8,10 @@ import { atMost, Signal } from './waiting.js';
  * @import { Api, Reply } from './api.js'
  * @import { Notices } from './notices.js'
  *
+ * @typedef {{ address: string, pool: string, lease_ms: number, version?: number, weight?: number, capacity?: number }} WorkerRecord
+ *
  * @typedef {object} LeaseListener
+ * @property {() => number} actors How many the worker has.
  * @property {() => void} paused
  * @property {() => void} resumed
  * @property {() => void} died
@@ -30,6 +33,7 @@ export class Lease {
   #ended = false;
   #wakeup = new Signal();
   #validUntil = 0;
+  #reported = 0;
   #trouble = '';
   /** @type {NodeJS.Timeout | undefined} */
   #lapse;
@@ -38,7 +42,7 @@ export class Lease {
    * @param {Api} api
    * @param {Notices} notices
    * @param {string} name
-   * @param {{ address: string, pool: string, lease_ms: number }} record
+   * @param {WorkerRecord} record
    * @param {LeaseListener} listener
    */
   constructor(api, notices, name, record, listener) {
@@ -62,6 +66,15 @@ export class Lease {
     return new Promise((resolve, reject) => {
       this.#keep(resolve).catch(reject);
     });
+  }
+
+  get full() {
+    return this.#listener.actors() >= (this.#record.capacity ?? Infinity);
+  }
+
+  /** Gateways hear at once that the worker is full, and at the next renewal that it has room again. */
+  reportIfFull() {
+    if (this.full && this.#reported < (this.#record.capacity ?? 0)) this.#wakeup.fire();
   }
 
   /** Stops the placement of new actors. */
@@ -109,6 +122,7 @@ export class Lease {
 
     for (let first = true; !this.#ended;) {
       const sent = performance.now();
+      this.#wakeup = new Signal();
       const reply = await this.#write(Math.max(Math.ceil(interval), 1000));
       if (this.#ended) return;
 
@@ -125,13 +139,12 @@ export class Lease {
         this.#listener.log(`cannot ${this.#registered ? 'renew the lease' : 'register'}, and will keep trying: ${explain(reply)}`);
       }
 
-      this.#wakeup = new Signal();
       if (!this.#ended) await atMost(sent + (reply.status === 200 ? interval : RETRY) - performance.now(), this.#wakeup.fired);
     }
   }
 
   /**
-   * A renewal has no members, so it cannot register a dead ID anew.
+   * A renewal has no address, so it cannot register a dead ID anew.
    * @param {number} timeout
    * @returns {Promise<Reply>}
    */
@@ -140,7 +153,8 @@ export class Lease {
       const reply = await this.#notices.open(this.id);
       if (reply.status !== 200) return reply;
     }
-    const body = this.#registered ? '{}' : JSON.stringify(this.#record);
+    this.#reported = this.#listener.actors();
+    const body = JSON.stringify({ ...(this.#registered ? {} : this.#record), actors: this.#reported });
     return this.#api.call('PUT', `workers/${this.id}`, { body, timeout, urgent: true });
   }
 

@@ -1,4 +1,4 @@
-// The stream on which gateways tell a worker of alarms and destroyed actors.
+// The stream on which gateways tell a worker of alarms, destroyed actors and handovers.
 
 import { createInterface } from 'node:readline';
 
@@ -6,8 +6,9 @@ import { createInterface } from 'node:readline';
  * @import { IncomingMessage } from 'node:http'
  * @import { Api } from './api.js'
  *
- * @typedef {{ actor: string, generation: number, alarm?: number, destroyed?: boolean }} Notice
- * @typedef {{ notice(notice: Notice): void, gap(): void }} NoticeListener
+ * @typedef {{ actor: string, generation: number, alarm?: number, destroyed?: boolean, to?: string }} Notice
+ * @typedef {{ keep: number, interval_ms: number }} Share
+ * @typedef {{ notice(notice: Notice | Share): void, gap(): void }} NoticeListener
  */
 
 const SILENCE = 45000;

@@ -26,9 +26,10 @@ const noSockets = new ActorError(404, 'actor.no_websocket', 'The actor takes no 
 /**
  * @param {string} id
  * @param {string} worker
+ * @param {string | null} [heir]
  * @returns {[string, string, { body: string }]}
  */
-export const releaseCall = (id, worker) => ['PUT', `actors/${id}?from=${worker}`, { body: '{"worker_id":null}' }];
+export const releaseCall = (id, worker, heir = null) => ['PUT', `actors/${id}?from=${worker}`, { body: JSON.stringify({ worker_id: heir }) }];
 
 export class Slot {
   /** Whether requests are let in. */
@@ -49,6 +50,10 @@ export class Slot {
   #host;
   /** @type {StopReason | undefined} */
   #reason;
+  /** @type {string | undefined} The worker that is to have the actor next. */
+  #heir;
+  /** The worker is about to retire, which frees the actor without a write. */
+  #retiring = false;
   #alarmRunning = false;
   #dropped = new Signal();
   #gone = new Signal();
@@ -73,6 +78,11 @@ export class Slot {
 
   get gone() {
     return this.#gone.fired;
+  }
+
+  /** How many clients would notice a handover. */
+  get clients() {
+    return this.#responses.size + this.sockets.size;
   }
 
   async #start() {
@@ -139,11 +149,22 @@ export class Slot {
     this.#alarmRunning = false;
   }
 
-  /** @param {(task: () => Promise<void>) => Promise<void>} [inTurn] Paces the part that takes work. */
-  async handOver(inTurn = (task) => task()) {
+  /**
+   * Serves until the responses that are under way have ended, and then releases the actor.
+   * @param {object} [how]
+   * @param {string} [how.heir]
+   * @param {boolean} [how.optional] Keeps the actor if that would cut a response off.
+   * @param {boolean} [how.retiring]
+   * @param {(task: () => Promise<void>) => Promise<void>} [how.inTurn] Paces the part that takes work.
+   */
+  async handOver({ heir, optional, retiring = false, inTurn = (task) => task() } = {}) {
     const deadline = performance.now() + this.#context.graceMs;
+    const responses = [...this.#responses];
     await this.#responsesEnded(deadline);
-    await inTurn(() => this.release('handover', deadline));
+    if (optional && responses.some((response) => this.#responses.has(response))) return;
+    this.#heir ??= heir;
+    this.#retiring ||= retiring;
+    await inTurn(() => this.release('handover', optional ? undefined : deadline));
   }
 
   /**
@@ -211,7 +232,9 @@ export class Slot {
 
     for (const socket of this.sockets) closeSocket(socket, 1012, 'actor.stopped');
     await this.#actor?.saved();
-    if (this.owned) await this.#changeRecord();
+    // A record that names no pool would be lost with that of its worker, so it is released all the same.
+    const freedAnyway = this.#retiring && this.#reason !== 'destroyed' && this.#actor?.pool;
+    if (this.owned && !freedAnyway) await this.#changeRecord();
     this.owned = false;
     this.#context.forget(this);
     this.#gone.fire();
@@ -222,6 +245,10 @@ export class Slot {
     const [method, path, options] = releaseCall(this.id, this.#worker);
     const unchanged = async () => (await this.#readRecord())?.generation === this.generation;
     const { api, log } = this.#context;
+    if (this.#heir && this.#reason === 'handover') {
+      const moved = await api.insist(...releaseCall(this.id, this.#worker, this.#heir), unchanged);
+      if (moved.error !== 'worker.not_ready') return;
+    }
     const reply = await (this.#reason === 'destroyed' ? api.insist('DELETE', path, {}, unchanged) : api.insist(method, path, options, unchanged));
     if (reply.status === 401 || reply.status === 403) log(`actor ${this.id} cannot be given up: ${explain(reply)}`);
   }

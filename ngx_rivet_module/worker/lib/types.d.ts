@@ -16,6 +16,12 @@ export interface WorkerOptions {
   name?: string;
   /** The default is `default`. */
   pool?: string;
+  /** A whole number that rises with each deployment. Actors are placed on the pool's newest version. */
+  version?: number;
+  /** From 1 to 1000: its share of the pool's actors. The default is 1. */
+  weight?: number;
+  /** The most actors that it holds at once. By default there is no limit. */
+  capacity?: number;
   /** The default is 10000. */
   leaseMs?: number;
   /** How long a handover waits for responses that are under way. The default is 10000. */

@@ -8,8 +8,9 @@ import { Api } from './api.js';
 import { Lease } from './lease.js';
 import { Notices } from './notices.js';
 import { refuse, refuseHandshake } from './replies.js';
+import { Shedder } from './shedder.js';
 import { releaseCall, Slot } from './slot.js';
-import { atMost, Limit } from './waiting.js';
+import { atMost, Limit, Signal } from './waiting.js';
 
 /**
  * @import { AddressInfo } from 'node:net'
@@ -45,6 +46,9 @@ class Worker {
   #slots = new Map();
   /** @type {Set<string>} The actors whose alarm waits for its turn. */
   #waking = new Set();
+  /** @type {Map<string, Promise<unknown>>} The actors that are being released without having started. */
+  #declining = new Map();
+  #retired = new Signal();
   #wakes = new Limit(64);
   #checks = new Limit(8);
   /** @type {WebSocket[]} */
@@ -71,11 +75,14 @@ class Worker {
     this.#api = new Api(options.api, options.token);
     this.#context = { api: this.#api, graceMs, log, start: (actor) => options.start(actor), forget: ({ id }) => this.#slots.delete(id) };
 
+    const shedder = new Shedder(this.#slots);
     const notices = new Notices(this.#api, {
-      notice: (notice) => this.#notice(notice),
+      notice: (notice) => ('keep' in notice ? shedder.shed(notice) : this.#notice(notice)),
       gap: () => this.#slots.forEach((slot) => this.#checks.run(() => slot.verify())),
     });
-    this.#lease = new Lease(this.#api, notices, name, { address, pool, lease_ms: leaseMs }, {
+    const { version, weight, capacity } = options;
+    this.#lease = new Lease(this.#api, notices, name, { address, pool, lease_ms: leaseMs, version, weight, capacity }, {
+      actors: () => this.#slots.size,
       paused: () => this.#pause(),
       resumed: () => this.#resume(),
       died: () => this.#die(),
@@ -107,9 +114,10 @@ class Worker {
   async #drain() {
     await this.#lease.drain();
     const handovers = new Limit(256);
-    const all = [...this.#slots.values()].map((slot) => slot.handOver((task) => handovers.run(task)));
+    const all = [...this.#slots.values()].map((slot) => slot.handOver({ retiring: true, inTurn: (task) => handovers.run(task) }));
     await atMost(this.#context.graceMs + STOP_LIMIT, Promise.all(all));
     this.#slots.forEach((slot) => slot.drop('lost', 'it did not stop in time'));
+    this.#retired.fire();
     await this.#lease.retire();
     await sleep(LINGER);
     this.#close();
@@ -187,11 +195,11 @@ class Worker {
 
     let slot = this.#slots.get(id);
     if (!slot) {
-      // An actor that was placed here before the drain would otherwise wait for its end.
-      if (this.#drained) await this.#api.call(...releaseCall(id, worker));
-      if (this.#drained || this.#options.canStart?.() === false) return undefined;
+      if (this.#drained || this.#lease.full || this.#declining.has(id)) return this.#decline(id);
+      if (this.#options.canStart?.() === false) return undefined;
       slot = new Slot(this.#context, worker, id, generation);
       this.#slots.set(id, slot);
+      this.#lease.reportIfFull();
     }
     if (slot.generation !== generation) return undefined;
 
@@ -200,11 +208,27 @@ class Worker {
     return slot;
   }
 
+  /**
+   * Releases an actor that is wanted, but will not run here.
+   * @param {string} id
+   */
+  async #decline(id) {
+    if (!this.#declining.has(id)) {
+      this.#declining.set(id, this.#api.call(...releaseCall(id, this.#lease.id)).then(() => this.#declining.delete(id)));
+    }
+    // A request that is still here when the worker has retired gets 504 in place of a replay.
+    await (this.#drained ? Promise.race([this.#declining.get(id), this.#retired.fired]) : this.#declining.get(id));
+    return undefined;
+  }
+
   /** @param {Notice} notice */
-  async #notice({ actor, generation, alarm, destroyed }) {
+  async #notice({ actor, generation, alarm, destroyed, to }) {
     if (destroyed) {
       const slot = this.#slots.get(actor);
       if (slot && slot.generation < generation) slot.drop('destroyed');
+    } else if (to !== undefined) {
+      const slot = await this.#take(actor, generation);
+      slot?.handOver({ heir: to });
     } else if (alarm !== undefined && !this.#waking.has(actor)) {
       this.#waking.add(actor);
       const slot = await this.#wakes.run(() => this.#take(actor, generation));

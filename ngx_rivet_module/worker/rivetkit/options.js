@@ -16,6 +16,9 @@ Runs COMMAND, a RivetKit app, and hosts its actors behind ngx_rivet_module.
   --advertise HOST:PORT  what gateways connect to, if that is another address
   --pool NAME            the pool whose actors it hosts (${defaults.pool})
   --name NAME            how its IDs begin (${defaults.name})
+  --version N            a number that rises with each deployment; actors go to the newest (0)
+  --weight N             its share of the pool's actors (1)
+  --capacity N           the most actors that it holds at once (no limit)
   --lease-ms N           how long a failover waits, and a store outage may last (${defaults.leaseMs})
   --grace-ms N           how long a handover waits for responses to end (${defaults.graceMs})
   --max-database-mb N    the largest database of an actor, in MiB (${MAX_DATABASE_MB}, which is also the most)
@@ -78,6 +81,9 @@ export function parseOptions(args, env) {
       advertise: { type: 'string' },
       pool: { type: 'string', default: env.RIVET_POOL || defaults.pool },
       name: { type: 'string', default: defaults.name },
+      version: { type: 'string' },
+      weight: { type: 'string' },
+      capacity: { type: 'string' },
       'lease-ms': { type: 'string', default: String(defaults.leaseMs) },
       'grace-ms': { type: 'string', default: String(defaults.graceMs) },
       'max-database-mb': { type: 'string', default: String(MAX_DATABASE_MB) },
@@ -87,6 +93,9 @@ export function parseOptions(args, env) {
   if (values.help) return undefined;
   if (values.advertise !== undefined) address('advertise', values.advertise);
 
+  /** @type {(option: 'version' | 'weight' | 'capacity', least: number, most: number) => number | undefined} */
+  const stated = (option, least, most) => (values[option] === undefined ? undefined : number(option, values[option], least, most));
+
   return {
     api: (values.api ?? [undefined]).map((text) => url('api', text)),
     gateway: url('gateway', values.gateway),
@@ -94,6 +103,9 @@ export function parseOptions(args, env) {
     advertise: values.advertise,
     pool: name('pool', values.pool),
     name: name('name', values.name),
+    version: stated('version', 0, Number.MAX_SAFE_INTEGER),
+    weight: stated('weight', 1, 1000),
+    capacity: stated('capacity', 1, 1e9),
     leaseMs: number('lease-ms', values['lease-ms'], 100, 86400000),
     graceMs: number('grace-ms', values['grace-ms'], 0, 86400000),
     maxDatabaseMb: number('max-database-mb', values['max-database-mb'], 1, MAX_DATABASE_MB),
