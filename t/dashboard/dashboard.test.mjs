@@ -82,7 +82,7 @@ describe('the dashboard', { concurrency: 2 }, () => {
 
     const page = await openPage(lab, gw);
     await page.signIn('admin-token');
-    await page.shows('#worker-rows', /^chat-2\s+▲ failing.*100%.*chat-1\s+● healthy.*gpu-1/s);
+    await page.shows('#worker-rows', /^chat-2\s+127\S+\s+▲ failing.*100%.*chat-1\s+\S+\s+● healthy.*gpu-1/s);
     await page.shows('#pool-rows', /^default\s+1 of 2/);
     await page.shows('#requests', /[1-9][\d.]*\/s\s+1 open socket.*peak/s);
     await page.shows('#errors', /% fail at a worker/);
@@ -178,7 +178,7 @@ describe('the dashboard', { concurrency: 2 }, () => {
 
     const page = await openPage(lab, gw, { api: '/api/', colorScheme: 'dark' });
     await page.shows('#census', /1 unreachable.*1 failing.*5 draining.*988 healthy.*5 dead/);
-    await page.shows('#worker-rows', /^worker-902\.\w+\s+✕ unreachable\s+gpu\s+41\s.*\nworker-417\..*\nworker-5\./s);
+    await page.shows('#worker-rows', /^worker-902\.\w+\s+\S+\s+✕ unreachable\s+gpu\s+41\s.*\nworker-417\..*\nworker-5\./s);
     await page.shows('#shown', /^1 to 20 of 1,000$/);
     await page.shows('#requests', /peak/);
     await page.picture('thousand');

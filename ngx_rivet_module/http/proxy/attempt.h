@@ -98,7 +98,7 @@ void ngx_http_rivet_count_answer(ngx_http_rivet_attempt_t *attempt);
 void ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt,
                               ngx_flag_t                failed);
 void ngx_http_rivet_count_unreachable(ngx_http_rivet_attempt_t *attempt);
-void ngx_http_rivet_count_refusals(ngx_http_rivet_attempt_t *attempt);
+void ngx_http_rivet_count_no_answer(ngx_http_rivet_attempt_t *attempt);
 
 /* resolve.c */
 

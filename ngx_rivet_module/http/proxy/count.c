@@ -45,8 +45,18 @@ ngx_http_rivet_count_answer(ngx_http_rivet_attempt_t *attempt)
 }
 
 
-/* It is not the worker's fault if the client is still sending, or the actor has
- * moved. */
+void
+ngx_http_rivet_count_no_answer(ngx_http_rivet_attempt_t *attempt)
+{
+    if (ngx_http_rivet_count_once(attempt)) {
+        ngx_rivet_tally_no_answer(&attempt->peer->tally,
+                                  ngx_http_rivet_count_actor(attempt));
+    }
+}
+
+
+/* The worker is not at fault if the actor moved, or the body is still coming.
+ */
 
 void
 ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt, ngx_flag_t failed)
@@ -64,13 +74,11 @@ ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt, ngx_flag_t failed)
         return;
     }
 
-    if ((failed
-         || (u->request_body_sent
-             && ngx_rivet_since(attempt->began) >= NGX_HTTP_RIVET_PATIENCE))
-        && ngx_http_rivet_count_once(attempt))
+    if (failed
+        || (u->request_body_sent
+            && ngx_rivet_since(attempt->began) >= NGX_HTTP_RIVET_PATIENCE))
     {
-        ngx_rivet_tally_no_answer(&attempt->peer->tally,
-                                  ngx_http_rivet_count_actor(attempt));
+        ngx_http_rivet_count_no_answer(attempt);
     }
 }
 
@@ -80,18 +88,5 @@ ngx_http_rivet_count_unreachable(ngx_http_rivet_attempt_t *attempt)
 {
     if (ngx_http_rivet_count_once(attempt)) {
         ngx_rivet_tally_no_connection(&attempt->peer->tally);
-    }
-}
-
-
-/* Refusals are part of every handover, so only one that fails a request counts.
- */
-
-void
-ngx_http_rivet_count_refusals(ngx_http_rivet_attempt_t *attempt)
-{
-    if (ngx_http_rivet_count_once(attempt)) {
-        ngx_rivet_tally_no_answer(&attempt->peer->tally,
-                                  ngx_http_rivet_count_actor(attempt));
     }
 }

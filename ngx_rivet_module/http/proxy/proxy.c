@@ -34,9 +34,11 @@ ngx_http_rivet_proxy_fail(ngx_http_rivet_proxy_t *proxy)
     ngx_rivet_lookup_t   *lookup = &proxy->finder.lookup;
     ngx_http_rivet_ctx_t *ctx = proxy->ctx;
 
+    /* refusals are part of every handover, unless they never end */
+
     if (proxy->failure.cause == NGX_RIVET_CAUSE_REFUSED
         && proxy->finder.timed_out) {
-        ngx_http_rivet_count_refusals(proxy->attempt);
+        ngx_http_rivet_count_no_answer(proxy->attempt);
     }
 
     lookup->answer = NGX_RIVET_UNAVAILABLE;

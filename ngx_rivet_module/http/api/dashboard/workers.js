@@ -29,7 +29,6 @@ const columns = [
   },
   { title: 'Pool', key: (row) => row.pool },
   { title: 'Version', key: (row) => row.version ?? '', optional: true },
-  { title: 'Address', key: (row) => row.address, tone: () => 'note' },
   { title: 'Weight', key: (row) => row.weight ?? '', numeric: true, optional: true },
   { title: 'Capacity', key: (row) => row.capacity ?? '', numeric: true, optional: true },
   { title: 'Sockets', key: (row) => row.sockets, text: (row) => number(row.sockets), numeric: true },
@@ -59,18 +58,19 @@ const table = {
 /**
  * A long name wraps, as its end may be all that tells it from the next.
  * @param {string} name
+ * @param {Node[]} more
  */
-const heading = (name) => element('th', '', element('span', '', name));
+const heading = (name, ...more) => element('th', '', element('span', '', name), ...more);
 
 /**
- * Its cells are the ID, the other columns, the plot and the button.
+ * Its cells are the ID and address, the other columns, the plot and the button.
  * @param {string} id
  */
 function createLine(id) {
   const button = element('button', '', 'Drain');
   button.ariaLabel = `Drain ${id}`;
   button.onclick = () => button.ariaDisabled === 'true' || drain(id);
-  return element('tr', '', heading(id), ...columns.map(() => element('td', '')), element('td', 'number', button));
+  return element('tr', '', heading(id, element('span', 'note')), ...columns.map(() => element('td', '')), element('td', 'number', button));
 }
 
 /**
@@ -85,6 +85,7 @@ function fillLine(line, row) {
     write(cells[i], text, `${column.numeric ? 'number' : ''} ${column.tone?.(row) ?? ''}`);
     Object.assign(cells[i], { title: text, hidden: !table.used.includes(column) });
   });
+  write(cells[0].children[1], row.address);
   cells[columns.length].replaceChildren(plot(row.rates));
   cells[columns.length + 1].children[0].ariaDisabled = String(row.state !== 'ready');
 }
