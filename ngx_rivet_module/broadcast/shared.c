@@ -1,17 +1,17 @@
 #include "broadcast/shared.h"
+#include "core/timer.h"
 
 
 ngx_int_t
 ngx_rivet_shared_init(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
-    ngx_time_t           *now = ngx_timeofday();
     ngx_rivet_bus_zone_t *shared = zone->block;
 
     shared->listed = ngx_current_msec;
     shared->polled = ngx_current_msec;
     shared->gap_pending = 1;
 
-    shared->contact.started = (uint64_t) now->sec * 1000 + now->msec;
+    shared->contact.started = ngx_rivet_wall_clock();
     shared->contact.has_key =
         ngx_rivet_key_create(shared->secret, shared->contact.key) == NGX_OK;
 

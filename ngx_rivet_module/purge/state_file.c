@@ -4,17 +4,9 @@
  */
 
 #include "core/disk.h"
+#include "core/timer.h"
 #include "purge/purge.h"
 #include "purge/state.h"
-
-
-static uint64_t
-ngx_rivet_state_now(void)
-{
-    ngx_time_t *now = ngx_timeofday();
-
-    return (uint64_t) now->sec * 1000 + now->msec;
-}
 
 
 static ngx_int_t
@@ -80,11 +72,11 @@ ngx_rivet_state_restore(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
         return "it was written for another store";
     }
 
-    if (state.polled > ngx_rivet_state_now()) {
+    if (state.polled > ngx_rivet_wall_clock()) {
         return "it was written in the future";
     }
 
-    age = ngx_rivet_state_now() - state.polled;
+    age = ngx_rivet_wall_clock() - state.polled;
 
     if (age > NGX_MAX_INT32_VALUE
         || ngx_rivet_bus_restore(purge->bus, state.positions, (ngx_msec_t) age)
@@ -197,7 +189,7 @@ ngx_rivet_state_gather(ngx_rivet_purge_t *purge, ngx_pool_t *pool,
     ngx_rivet_state_t    state;
     ngx_rivet_history_t *history = purge->zone.block;
 
-    state.polled = ngx_rivet_state_now() - ngx_rivet_bus_poll_age(purge->bus);
+    state.polled = ngx_rivet_wall_clock() - ngx_rivet_bus_poll_age(purge->bus);
     state.positions = ngx_rivet_bus_positions(purge->bus, pool);
 
     if (state.positions == NULL

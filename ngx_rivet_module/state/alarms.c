@@ -323,7 +323,7 @@ static void
 ngx_rivet_alarms_on_tick(ngx_event_t *ev)
 {
     ngx_rivet_alarms_t *a = ev->data;
-    uint64_t            now = ngx_rivet_wall_time();
+    uint64_t            now = ngx_rivet_wall_clock();
     ngx_msec_t          idle = ngx_rivet_elapsed(a->started);
 
     ngx_add_timer(ev, NGX_RIVET_ALARMS_TICK);

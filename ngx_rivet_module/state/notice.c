@@ -1,5 +1,6 @@
 #include "state/notice.h"
 #include "state/transfer.h"
+#include "core/timer.h"
 
 
 /* Allows for a slow listing, and for clocks that differ. */
@@ -31,7 +32,7 @@ ngx_rivet_notice_alarm_set(ngx_rivet_saved_t *saved, ngx_pool_t *pool,
 
     ngx_rivet_json_t *data;
 
-    if (time > ngx_rivet_wall_time() + NGX_RIVET_ALARM_SOON) {
+    if (time > ngx_rivet_wall_clock() + NGX_RIVET_ALARM_SOON) {
         return;
     }
 

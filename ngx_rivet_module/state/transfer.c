@@ -8,15 +8,6 @@
 #define NGX_RIVET_TRANSFERS_MAX ((size_t) 32 * 1024 * 1024)
 
 
-uint64_t
-ngx_rivet_wall_time(void)
-{
-    ngx_time_t *now = ngx_timeofday();
-
-    return (uint64_t) now->sec * 1000 + now->msec;
-}
-
-
 void
 ngx_rivet_transfer_cancel(ngx_rivet_transfer_t *t)
 {

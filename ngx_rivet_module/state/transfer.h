@@ -13,9 +13,6 @@
 #define NGX_RIVET_CLEANUP_DELAY 60000
 
 
-/* Milliseconds since 1970. */
-uint64_t ngx_rivet_wall_time(void);
-
 /* The text is copied. */
 void ngx_rivet_transfer_fail(ngx_rivet_transfer_t       *t,
                              ngx_rivet_transfer_result_e result,

@@ -6,6 +6,7 @@
 
 #include "state/notice.h"
 #include "state/transfer.h"
+#include "core/timer.h"
 
 
 #define NGX_RIVET_TRANSFER_WRITES 4
@@ -169,7 +170,7 @@ void
 ngx_rivet_transfer_mark(ngx_rivet_transfer_t *t, uint64_t delay,
                         ngx_rivet_transfer_pt step)
 {
-    uint64_t time = ngx_rivet_wall_time() + delay + NGX_RIVET_CLEANUP_ROUND;
+    uint64_t time = ngx_rivet_wall_clock() + delay + NGX_RIVET_CLEANUP_ROUND;
 
     time -= time % NGX_RIVET_CLEANUP_ROUND;
 

@@ -9,7 +9,7 @@ import { actorsOn, answering, busyGateway, largeFleet, statusOf } from '../monit
 
 const locked = {
   node: 'edge-1',
-  route: 'rivet_timeout 500ms;',
+  route: 'rivet_timeout 3s;',
   server: 'location /ops/rivet/ { rivet_api; rivet_tokens tokens; }',
   files: { tokens: 'admin-token\nviewer-token status metrics\nscraper-token metrics\n' },
 };

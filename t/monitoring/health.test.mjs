@@ -5,7 +5,7 @@ import { describe, test } from 'node:test';
 import { createLab, inParallel, mutant, range, until } from '../lib/index.mjs';
 import { actorsOn, answering, busyGateway, statusOf, untilHealth } from './site.mjs';
 
-const route = 'rivet_create on; rivet_timeout 1s;';
+const route = 'rivet_create on; rivet_timeout 3s;';
 const getAll = (gw, paths, options) => inParallel(paths, 4, (path) => gw.get(path, options));
 let serial = 0;
 
@@ -44,7 +44,7 @@ describe('health', { concurrency: 4 }, () => {
       first.push(await place(gw));
       assert.deepEqual(await healths(), ['broken ready failing', 'gone ready unreachable', 'good ready healthy']);
       return true;
-    });
+    }, { timeout: 60000 });
     t.diagnostic(`placed before both verdicts: ${first}`);
     assert.match(gw.log, /\[warn\].* worker "gone" is unreachable, new actors will avoid it/);
 

@@ -7,8 +7,7 @@
 /* Failures that a process reports at once, between two ticks. */
 #define NGX_RIVET_TRAFFIC_URGENT 16
 
-/* Seconds without a worker or a request, before another pool may have its
- * place. */
+/* Seconds for which a pool is unused, before another may have its place. */
 #define NGX_RIVET_POOL_IDLE 3600
 
 

@@ -55,8 +55,7 @@ ngx_http_rivet_count_no_answer(ngx_http_rivet_attempt_t *attempt)
 }
 
 
-/* The worker is not at fault if the actor moved, or the body is still coming.
- */
+/* The worker is not at fault if the actor moved, or the body is unfinished. */
 
 void
 ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt, ngx_flag_t failed)
