@@ -1,9 +1,10 @@
 #include "directory/worker_sync.h"
 #include "directory/tables/tables.h"
+#include "directory/turns.h"
 #include "directory/worker_tasks.h"
 
 
-/* Between listings: while no worker has a lease, and at least. */
+/* Between listings: with no lease to watch, and at least. */
 #define NGX_RIVET_SYNC_IDLE  30000
 #define NGX_RIVET_SYNC_PAUSE 250
 
@@ -12,6 +13,9 @@
 
 /* A renewed record is read if its size changed, or after so long. */
 #define NGX_RIVET_SYNC_REREAD 60000
+
+/* A worker whose route failed is watched for its lease and this much more. */
+#define NGX_RIVET_SYNC_SUSPECT 3000
 
 /*
  * It is among the records, as a store may refuse writes under one prefix only.
@@ -23,10 +27,12 @@
 static struct {
     ngx_msec_t        listing_sent;
     ngx_atomic_uint_t listing_clock;
+    ngx_msec_t        listing_gap; /* the longest that is no break in watching */
     ngx_msec_t        probe_wanted;
     ngx_msec_t        probe_sent;
     unsigned          leading : 1;
     unsigned          listing : 1;
+    unsigned          has_leases : 1; /* by the last listing */
     unsigned          probing : 1;
     unsigned          probe_pending : 1; /* none has succeeded since "wanted" */
     unsigned          too_many : 1;
@@ -90,6 +96,18 @@ ngx_rivet_sync_probe(ngx_rivet_directory_t *dir)
 }
 
 
+/* With the lock. Is the lease to be watched, even if other gateways do? */
+
+static ngx_flag_t
+ngx_rivet_sync_suspects(ngx_rivet_worker_slot_t *slot)
+{
+    return slot->lease.overdue
+           || (slot->asked_at != slot->lease.asked_at_first
+               && ngx_current_msec - slot->asked_at
+                      < slot->lease.length + NGX_RIVET_SYNC_SUSPECT);
+}
+
+
 /* With the lock. Returns whether the worker's lease calls for a probe. */
 
 static ngx_flag_t
@@ -109,8 +127,16 @@ ngx_rivet_sync_check_lease(ngx_rivet_workers_t     *workers,
     wait = state == NGX_RIVET_LEASE_HOLDS ? -ngx_rivet_since(again)
                                           : NGX_RIVET_SYNC_WATCH / 2;
 
-    ngx_rivet_workers_list_in(workers,
-                              ngx_min(ngx_max(wait, 0), NGX_RIVET_SYNC_WATCH));
+    wait = ngx_max(wait, 0);
+
+    if (ngx_rivet_sync_suspects(slot)) {
+        ngx_rivet_workers_list_in(workers, ngx_min(wait, NGX_RIVET_SYNC_WATCH));
+
+    } else if (!ngx_rivet_turns_are_taken()) {
+        ngx_rivet_workers_list_in(workers, wait);
+    }
+
+    ngx_rivet_sync.has_leases = 1;
 
     return state == NGX_RIVET_LEASE_NEEDS_PROBE;
 }
@@ -160,6 +186,7 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
 {
     ngx_uint_t               i;
     ngx_flag_t               probe = 0;
+    ngx_msec_t               wait;
     ngx_rivet_worker_slot_t *slot;
     ngx_rivet_workers_t     *workers = &dir->sh->workers;
     ngx_rivet_object_t      *objects = op->objects.elts;
@@ -167,7 +194,7 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
     /* each page of a listing takes its time: allow a millisecond a record */
 
     if (ngx_rivet_since(workers->answered)
-        > (ngx_msec_int_t) (NGX_RIVET_SYNC_WATCH + NGX_RIVET_SYNC_OUTAGE
+        > (ngx_msec_int_t) (ngx_rivet_sync.listing_gap + NGX_RIVET_SYNC_OUTAGE
                             + op->objects.nelts))
     {
         workers->evidence.steady = ngx_current_msec;
@@ -187,6 +214,15 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
         }
     }
 
+    wait = ngx_rivet_turns_wait();
+
+    if (ngx_rivet_sync.has_leases) {
+        ngx_rivet_workers_list_in(workers, wait);
+    }
+
+    ngx_rivet_sync.listing_gap =
+        wait > NGX_RIVET_TURNS_ROUND ? NGX_RIVET_SYNC_WATCH : wait;
+
     /* a worker that is not listed may have no record any more */
 
     if (op->result == NGX_RIVET_STORE_OK) {
@@ -205,7 +241,7 @@ ngx_rivet_sync_has_too_many(ngx_rivet_op_t *op)
     ngx_rivet_object_t *objects = op->objects.elts;
 
     for (i = 0; i < op->objects.nelts; i++) {
-        n += !ngx_rivet_text_is(&objects[i].name, NGX_RIVET_SYNC_PROBE);
+        n += ngx_rivet_name_is_valid(&objects[i].name) != 0;
     }
 
     return op->result == NGX_RIVET_STORE_TOO_LARGE
@@ -229,6 +265,11 @@ ngx_rivet_sync_on_listing(ngx_rivet_op_t *op)
     }
 
     ngx_rivet_sync.too_many = too_many;
+    ngx_rivet_sync.has_leases = 0;
+
+    if (op->result == NGX_RIVET_STORE_OK) {
+        ngx_rivet_turns_see(&op->objects, ngx_rivet_sync.listing_sent);
+    }
 
     ngx_rivet_directory_lock(dir);
 
@@ -251,7 +292,34 @@ ngx_rivet_sync_on_listing(ngx_rivet_op_t *op)
         dir->sh->workers.unwritable = 0;
     }
 
+    if (ngx_rivet_sync.has_leases) {
+        ngx_rivet_turns_hold(dir->store);
+    }
+
     ngx_rivet_tasks_run(dir);
+}
+
+
+/* Lists at once if a route to a worker with a lease has failed meanwhile. */
+
+static void
+ngx_rivet_sync_check_routes(ngx_rivet_directory_t *dir)
+{
+    ngx_rivet_worker_slot_t *slot;
+    ngx_rivet_workers_t     *workers = &dir->sh->workers;
+
+    ngx_rivet_directory_lock(dir);
+
+    for (slot = workers->slots; slot < workers->slots + workers->top; slot++) {
+        if (ngx_rivet_directory_watches(dir, slot)
+            && ngx_rivet_sync_suspects(slot))
+        {
+            ngx_rivet_workers_list_in(workers, 0);
+            break;
+        }
+    }
+
+    ngx_rivet_directory_unlock(dir);
 }
 
 
@@ -272,6 +340,12 @@ ngx_rivet_sync_tick(ngx_rivet_directory_t *dir)
     }
 
     ngx_rivet_tasks_run(dir);
+
+    if (ngx_rivet_since(workers->due) < -NGX_RIVET_TURNS_ROUND
+        && !ngx_rivet_sync.listing)
+    {
+        ngx_rivet_sync_check_routes(dir);
+    }
 
     /* the last leader may have left in the middle of something */
 
@@ -299,7 +373,7 @@ ngx_rivet_sync_tick(ngx_rivet_directory_t *dir)
     ngx_rivet_sync.listing_sent = ngx_current_msec;
     ngx_rivet_sync.listing_clock = ngx_rivet_workers_clock(workers);
 
-    op->limit = NGX_RIVET_WORKERS_MAX + 1; /* and the probe */
+    op->limit = NGX_RIVET_WORKERS_MAX + NGX_RIVET_TURNS + 1; /* the probe */
 
     ngx_rivet_store_send(op);
 }
