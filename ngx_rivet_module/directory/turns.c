@@ -33,7 +33,6 @@ static struct {
     ngx_msec_t done;
     ngx_msec_t pause; /* from "sent" until the next */
     unsigned   running : 1;
-    unsigned   fresh : 1; /* no listing has been asked for since "done" */
 } ngx_rivet_turn_write;
 
 
@@ -97,13 +96,10 @@ ngx_rivet_turns_see(ngx_array_t *objects, ngx_msec_t sent)
     /* a listing that overlaps a write may show either ETag */
 
     if (ngx_rivet_turn_write.running
-        || (ngx_rivet_turn_write.fresh
-            && ngx_rivet_after(sent, ngx_rivet_turn_write.done) <= 0))
+        || ngx_current_msec - ngx_rivet_turn_write.done <= ngx_current_msec - sent)
     {
         return;
     }
-
-    ngx_rivet_turn_write.fresh = 0;
 
     for (i = 0; i < NGX_RIVET_TURNS; i++) {
         ngx_rivet_turn_see(&ngx_rivet_turns[i], objects);
@@ -117,7 +113,6 @@ ngx_rivet_turns_on_write(ngx_rivet_op_t *op)
     ngx_rivet_turn_t *turn = op->data;
 
     ngx_rivet_turn_write.running = 0;
-    ngx_rivet_turn_write.fresh = 1;
     ngx_rivet_turn_write.done = ngx_current_msec;
 
     if (op->result == NGX_RIVET_STORE_OK) {
@@ -163,7 +158,6 @@ ngx_rivet_turns_hold(ngx_rivet_store_t *store)
     op->body.len = ngx_sprintf(body, "{\"id\":\"%*s\"}", sizeof(id), id) - body;
     op->if_match = ngx_rivet_name_text(&turn->etag);
     op->create = op->if_match.len == 0;
-    op->contended = 1;
 
     ngx_rivet_turn_write.running = 1;
     ngx_rivet_turn_write.sent = ngx_current_msec;

@@ -27,12 +27,12 @@
 static struct {
     ngx_msec_t        listing_sent;
     ngx_atomic_uint_t listing_clock;
-    ngx_msec_t        listing_gap; /* the longest that is no break in watching */
     ngx_msec_t        probe_wanted;
     ngx_msec_t        probe_sent;
     unsigned          leading : 1;
     unsigned          listing : 1;
     unsigned          has_leases : 1; /* by the last listing */
+    unsigned          skips_turn : 1; /* the next listing is another's */
     unsigned          probing : 1;
     unsigned          probe_pending : 1; /* none has succeeded since "wanted" */
     unsigned          too_many : 1;
@@ -96,18 +96,6 @@ ngx_rivet_sync_probe(ngx_rivet_directory_t *dir)
 }
 
 
-/* With the lock. Is the lease to be watched, even if other gateways do? */
-
-static ngx_flag_t
-ngx_rivet_sync_suspects(ngx_rivet_worker_slot_t *slot)
-{
-    return slot->lease.overdue
-           || (slot->asked_at != slot->lease.asked_at_first
-               && ngx_current_msec - slot->asked_at
-                      < slot->lease.length + NGX_RIVET_SYNC_SUSPECT);
-}
-
-
 /* With the lock. Returns whether the worker's lease calls for a probe. */
 
 static ngx_flag_t
@@ -129,7 +117,15 @@ ngx_rivet_sync_check_lease(ngx_rivet_workers_t     *workers,
 
     wait = ngx_max(wait, 0);
 
-    if (ngx_rivet_sync_suspects(slot)) {
+    if (ngx_rivet_elapsed(slot->asked_at)
+        > slot->lease.length + NGX_RIVET_SYNC_SUSPECT)
+    {
+        slot->suspect = 0;
+    }
+
+    /* what this gateway has reason to doubt, it does not leave to others */
+
+    if (slot->suspect || slot->lease.overdue) {
         ngx_rivet_workers_list_in(workers, ngx_min(wait, NGX_RIVET_SYNC_WATCH));
 
     } else if (!ngx_rivet_turns_are_taken()) {
@@ -186,15 +182,17 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
 {
     ngx_uint_t               i;
     ngx_flag_t               probe = 0;
-    ngx_msec_t               wait;
+    ngx_msec_t               pause, wait;
     ngx_rivet_worker_slot_t *slot;
     ngx_rivet_workers_t     *workers = &dir->sh->workers;
     ngx_rivet_object_t      *objects = op->objects.elts;
 
+    pause = ngx_rivet_sync.skips_turn ? NGX_RIVET_TURNS_ROUND : NGX_RIVET_SYNC_WATCH;
+
     /* each page of a listing takes its time: allow a millisecond a record */
 
     if (ngx_rivet_since(workers->answered)
-        > (ngx_msec_int_t) (ngx_rivet_sync.listing_gap + NGX_RIVET_SYNC_OUTAGE
+        > (ngx_msec_int_t) (pause + NGX_RIVET_SYNC_OUTAGE
                             + op->objects.nelts))
     {
         workers->evidence.steady = ngx_current_msec;
@@ -220,8 +218,10 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
         ngx_rivet_workers_list_in(workers, wait);
     }
 
-    ngx_rivet_sync.listing_gap =
-        wait > NGX_RIVET_TURNS_ROUND ? NGX_RIVET_SYNC_WATCH : wait;
+    /* a gateway that stands by cannot tell whether the store failed meanwhile */
+
+    ngx_rivet_sync.skips_turn =
+        wait > NGX_RIVET_SYNC_WATCH && !ngx_rivet_turns_are_taken();
 
     /* a worker that is not listed may have no record any more */
 
@@ -300,29 +300,6 @@ ngx_rivet_sync_on_listing(ngx_rivet_op_t *op)
 }
 
 
-/* Lists at once if a route to a worker with a lease has failed meanwhile. */
-
-static void
-ngx_rivet_sync_check_routes(ngx_rivet_directory_t *dir)
-{
-    ngx_rivet_worker_slot_t *slot;
-    ngx_rivet_workers_t     *workers = &dir->sh->workers;
-
-    ngx_rivet_directory_lock(dir);
-
-    for (slot = workers->slots; slot < workers->slots + workers->top; slot++) {
-        if (ngx_rivet_directory_watches(dir, slot)
-            && ngx_rivet_sync_suspects(slot))
-        {
-            ngx_rivet_workers_list_in(workers, 0);
-            break;
-        }
-    }
-
-    ngx_rivet_directory_unlock(dir);
-}
-
-
 void
 ngx_rivet_sync_tick(ngx_rivet_directory_t *dir)
 {
@@ -340,12 +317,6 @@ ngx_rivet_sync_tick(ngx_rivet_directory_t *dir)
     }
 
     ngx_rivet_tasks_run(dir);
-
-    if (ngx_rivet_since(workers->due) < -NGX_RIVET_TURNS_ROUND
-        && !ngx_rivet_sync.listing)
-    {
-        ngx_rivet_sync_check_routes(dir);
-    }
 
     /* the last leader may have left in the middle of something */
 

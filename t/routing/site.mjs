@@ -28,7 +28,7 @@ export function routedSite({ route = '', workers = '', http = '', server = '', s
 /** Starts such a gateway, and waits until it has polled and knows the workers that the bucket has. */
 export async function routedGateway(lab, options) {
   const gw = await lab.gateway(routedSite(options));
-  const workers = (await lab.bucket.keys('workers/')).filter((key) => key !== 'workers/~probe').length;
+  const workers = (await lab.bucket.keys('workers/')).filter((key) => !key.includes('~')).length;
   await until(async () => {
     const status = (await gw.get('/api/status')).json;
     return status.ready && status.workers.length >= workers;
