@@ -69,9 +69,10 @@ ngx_rivet_turn_see(ngx_rivet_turn_t *turn, ngx_array_t *objects)
     ngx_str_t           etag = ngx_string("");
     ngx_rivet_object_t *object;
 
-    object = objects->nelts ? bsearch(&turn->name, objects->elts, objects->nelts,
-                                      objects->size, ngx_rivet_store_compare)
-                            : NULL;
+    object = objects->nelts
+                 ? bsearch(&turn->name, objects->elts, objects->nelts,
+                           objects->size, ngx_rivet_store_compare)
+                 : NULL;
     if (object) {
         etag = object->etag;
     }
@@ -96,7 +97,8 @@ ngx_rivet_turns_see(ngx_array_t *objects, ngx_msec_t sent)
     /* a listing that overlaps a write may show either ETag */
 
     if (ngx_rivet_turn_write.running
-        || ngx_current_msec - ngx_rivet_turn_write.done <= ngx_current_msec - sent)
+        || ngx_current_msec - ngx_rivet_turn_write.done
+               <= ngx_current_msec - sent)
     {
         return;
     }
@@ -164,7 +166,8 @@ ngx_rivet_turns_hold(ngx_rivet_store_t *store)
 
     /* it is sent after a listing, so aim at the one that is nearest in time */
 
-    ngx_rivet_turn_write.pause = NGX_RIVET_TURN_RENEW - NGX_RIVET_SYNC_WATCH / 2;
+    ngx_rivet_turn_write.pause =
+        NGX_RIVET_TURN_RENEW - NGX_RIVET_SYNC_WATCH / 2;
 
     ngx_rivet_store_send(op);
 }

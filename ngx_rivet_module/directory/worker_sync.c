@@ -187,13 +187,13 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
     ngx_rivet_workers_t     *workers = &dir->sh->workers;
     ngx_rivet_object_t      *objects = op->objects.elts;
 
-    pause = ngx_rivet_sync.skips_turn ? NGX_RIVET_TURNS_ROUND : NGX_RIVET_SYNC_WATCH;
+    pause = ngx_rivet_sync.skips_turn ? NGX_RIVET_TURNS_ROUND
+                                      : NGX_RIVET_SYNC_WATCH;
 
     /* each page of a listing takes its time: allow a millisecond a record */
 
     if (ngx_rivet_since(workers->answered)
-        > (ngx_msec_int_t) (pause + NGX_RIVET_SYNC_OUTAGE
-                            + op->objects.nelts))
+        > (ngx_msec_int_t) (pause + NGX_RIVET_SYNC_OUTAGE + op->objects.nelts))
     {
         workers->evidence.steady = ngx_current_msec;
     }
@@ -218,7 +218,8 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
         ngx_rivet_workers_list_in(workers, wait);
     }
 
-    /* a gateway that stands by cannot tell whether the store failed meanwhile */
+    /* a gateway that stands by cannot tell whether the store failed meanwhile
+     */
 
     ngx_rivet_sync.skips_turn =
         wait > NGX_RIVET_SYNC_WATCH && !ngx_rivet_turns_are_taken();

@@ -101,10 +101,31 @@ export async function manyGateways(lab) {
   figure('until the last of 19 others, p99', percentile(applied, 99), 'ms', { atMost: 120 });
 }
 
+/** What a lease adds to the bill of five gateways, from the times between their requests. */
+async function leaseBill(lab, seconds) {
+  const nodes = await cluster(lab, 5, false);
+  const renew = async (record) => assert.equal((await nodes[0].gateway.put('/api/workers/w', record)).status, 200);
+  const renewFor = async (time) => {
+    for (const end = performance.now() + time * 1000; performance.now() < end; await sleep(3000)) await renew({});
+  };
+  await renew({ address: `127.0.0.1:${await freePort()}`, lease_ms: 10000 });
+  await renewFor(8);
+  nodes.forEach(({ via }) => via.reset());
+  await renewFor(Math.max(seconds, 65));
+  const dollars = (match) => sum(nodes.map(({ via }) => via.find(match)).filter((seen) => seen.length > 0)
+    .map((seen) => DOLLARS[match.method] * MONTH * 1000 * (seen.length - 1) / (seen.at(-1).time - seen[0].time)));
+  const listing = dollars({ method: 'LIST', key: 'workers/' });
+  const writing = dollars({ method: 'PUT', key: /^workers\/~/ });
+  const idle = nodes.length * DOLLARS.LIST * MONTH / 30;
+  figure('leases, 5 gateways, LIST workers/', listing, '$');
+  figure('leases, 5 gateways, PUT of the turns', writing, '$');
+  figure('leases, 5 gateways, above their idle bill', listing + writing - idle, '$', { atMost: 13 });
+}
+
 /** Counts every request of an idle gateway, after each in its cluster has published. */
 export async function bill(parent) {
   const seconds = 120 * DURATION;
-  await Promise.all([['default', false, 18], ['url=', true, 3]].map(async ([name, withUrl, atMost]) => {
+  const idle = [['default', false, 18], ['url=', true, 3]].map(async ([name, withUrl, atMost]) => {
     const nodes = await cluster(await subLab(parent), 3, withUrl);
     await Promise.all(nodes.map(({ gateway }) => purge(gateway, { urls: ['/'] })));
     await sleep(5000);
@@ -117,7 +138,8 @@ export async function bill(parent) {
       figure(`${name}, ${each}`, dollars(requests.filter((seen) => kind(seen) === each)), '$');
     }
     figure(`${name}, in all`, dollars(requests), '$', { atMost });
-  }));
+  });
+  await Promise.all([...idle, leaseBill(await subLab(parent), seconds)]);
 }
 
 export async function inARow(lab) {

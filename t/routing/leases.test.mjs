@@ -12,20 +12,21 @@ const turnsOf = ({ proxy }) => proxy.find(turnWrite).filter((seen) => seen.statu
 
 /** Renews until it is stopped; that returns when the last renewal was sent. */
 function keepRenewing(lab, renew) {
-  let [running, sent] = [true];
+  let running = true;
+  let sent, renewal;
   const done = (async () => {
     for (let n = 0; running; n++) {
       sent = performance.now();
-      await renew(n);
+      await (renewal = renew(n));
       await sleep(500);
     }
-    return sent;
   })();
-  const stop = () => {
+  const stop = async () => {
     running = false;
-    return done;
+    await renewal;
+    return sent;
   };
-  lab.defer(stop);
+  lab.defer(() => Promise.all([stop(), done]));
   return stop;
 }
 
@@ -42,7 +43,7 @@ async function cluster(t, options, { byApi } = {}) {
   const [stop] = await Promise.all(['w1', 'w2'].map(async (id) => {
     await change(id, { lease_ms: LEASE, renewal: 1000 });
     return keepRenewing(lab, byApi
-      ? async (n) => assert.equal((await nodes[n % nodes.length].gw.put(`/api/workers/${id}`, {})).status, 200)
+      ? (n) => nodes[n % nodes.length].gw.put(`/api/workers/${id}`, {})
       : (n) => change(id, { renewal: 1001 + n }));
   }));
   await broadcast(lab, nodes.map(({ gw }) => gw), 'pool.update', { workers: ['w1', 'w2'] });
@@ -57,8 +58,12 @@ async function cluster(t, options, { byApi } = {}) {
 const three = [{}, {}, {}];
 const stateAt = async ({ gw }, id) => (await gw.get('/api/status')).json.workers.find((w) => w.id === id).state;
 
-/** Ends w1's renewals. With no request for its actors, `node` must learn of its death in time. */
-async function assertDeclared(t, { lab, stop }, node, fail = () => {}) {
+/**
+ * Ends w1's renewals just after the first watcher has listed, so that the second is the next to look.
+ * With no request for its actors, `node` must learn of its death in time.
+ */
+async function assertDeclared(t, { lab, stop, watchers: [{ proxy }] }, node, fail = () => {}) {
+  await proxy.rule({ ...listing, times: 1 }, {}).reached();
   const renewed = await stop();
   await fail();
   await until(async () => await stateAt(node, 'w1') === 'dead', { every: 50, what: 'w1 to be dead' });
@@ -108,6 +113,7 @@ describe('leases in a cluster', { concurrency: 3 }, () => {
     counts(watchers, listing).forEach((n) => assert.ok(Math.abs(n - rounds) <= 1.5, `a watcher listed ${n} times`));
     counts(others, listing).forEach((n) => assert.ok(n >= 1 && n <= 2, `another listed ${n} times`));
     assert.deepEqual([counts(watchers, turnWrite), counts(others, turnWrite)], [[1, 1], [0, 0, 0]]);
+    counts(nodes, { method: 'PUT', key: 'workers/w1' }).forEach((n) => assert.ok(n >= 5, 'each passes on renewals'));
     assert.deepEqual(counts(nodes, { key: 'workers/~probe' }), [0, 0, 0, 0, 0]);
 
     const [even, odd] = watchers.map(({ proxy }) => proxy.find(listing).map(({ time }) => time));
@@ -130,7 +136,19 @@ describe('leases in a cluster', { concurrency: 3 }, () => {
     });
   }
 
-  test('and although both watchers reload', async (t) => {
+  test('a store that refuses renewals for longer than the lease kills no healthy worker', async (t) => {
+    const { lab, nodes, watchers } = await cluster(t, three, { byApi: true });
+    const rules = nodes.map(({ proxy }) => proxy.rule({ method: 'PUT', key: /^workers\// }, { status: 500 }));
+    await until(() => watchers.every(({ proxy }) => proxy.count({ key: 'workers/~probe' }) >= 6));
+    rules.forEach((rule) => rule.release());
+    const listings = () => watchers.map(({ proxy }) => proxy.count(listing));
+    const before = listings();
+    await until(() => listings().every((n, i) => n >= before[i] + 4));
+    const records = await Promise.all(['w1', 'w2'].map((id) => lab.bucket.json(`workers/${id}`)));
+    assert.deepEqual(records.map(({ state }) => state), [undefined, undefined]);
+  });
+
+  test('a worker is declared dead in time although both watchers reload', async (t) => {
     const all = await cluster(t, three);
     await assertDeclared(t, all, all.others[0], () => Promise.all(all.watchers.map(failures.reloads)));
   });
