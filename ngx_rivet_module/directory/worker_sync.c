@@ -218,8 +218,7 @@ ngx_rivet_sync_workers(ngx_rivet_directory_t *dir, ngx_rivet_op_t *op)
         ngx_rivet_workers_list_in(workers, wait);
     }
 
-    /* a gateway that stands by cannot tell whether the store failed meanwhile
-     */
+    /* the long pause of one that stands by could hide an outage */
 
     ngx_rivet_sync.skips_turn =
         wait > NGX_RIVET_SYNC_WATCH && !ngx_rivet_turns_are_taken();
@@ -345,7 +344,7 @@ ngx_rivet_sync_tick(ngx_rivet_directory_t *dir)
     ngx_rivet_sync.listing_sent = ngx_current_msec;
     ngx_rivet_sync.listing_clock = ngx_rivet_workers_clock(workers);
 
-    op->limit = NGX_RIVET_WORKERS_MAX + NGX_RIVET_TURNS + 1; /* the probe */
+    op->limit = NGX_RIVET_WORKERS_MAX + NGX_RIVET_TURNS + 1; /* 1: the probe */
 
     ngx_rivet_store_send(op);
 }
