@@ -61,15 +61,15 @@ test('the tables in costs.md follow from its formula and the times in the code',
   const rate = (name) => 1000 / new RegExp(`NGX_RIVET_${name} +(\\d+)`).exec(header)[1];
   const dollars = (writes, reads) => 30 * 86400 * (writes * 5e-6 + reads * 4e-7);
   const workersAndAlarms = 2 / 30;
-  const leases = dollars(1 - 1 / 30, 0);
+  const leases = dollars(1, 0);
   const usual = dollars(rate('POLL_HINTED') + workersAndAlarms, rate('HINT_FAST'));
   const withUrl = dollars(rate('POLL_NOTICED') + workersAndAlarms + 2 / 1200, rate('HINT_NOTICED'));
   const idle = {
-    'With `url=`': withUrl,
-    'With `url=` and leases': withUrl + leases,
-    'Default': usual,
-    'Default, with leases': usual + leases,
-    'With a bare head in the bucket': dollars(rate('POLL_FAST') + workersAndAlarms, rate('HINT_FAST')),
+    'With `url=`': [withUrl, 0],
+    'With `url=` and leases': [withUrl, leases],
+    'Default': [usual, 0],
+    'Default, with leases': [usual, leases],
+    'With a bare head in the bucket': [dollars(rate('POLL_FAST') + workersAndAlarms, rate('HINT_FAST')), 0],
   };
   const busy = {
     'A batch a minute, with `url=`': () => dollars(3 / 60, 0),
@@ -79,8 +79,9 @@ test('the tables in costs.md follow from its formula and the times in the code',
   };
   const cells = (cost) => [3, 10, 100].map((g) => Math.round(cost(g)).toLocaleString('en')).join(' | ');
   const rows = [
-    ...Object.entries(idle).map(([name, each]) => `| ${name} | ${each.toFixed(2)} | ${cells((g) => g * each)} |`),
-    ...Object.entries(idle).map(([name, each]) => `| ${name} | ${Math.ceil(150 / each)} gateways |`),
+    ...Object.entries(idle).map(([name, [each, once]]) => (
+      `| ${name} | ${(each + once).toFixed(2)} | ${cells((g) => g * each + once)} |`)),
+    ...Object.entries(idle).map(([name, [each, once]]) => `| ${name} | ${Math.ceil((150 - once) / each)} gateways |`),
     ...Object.entries(busy).map(([name, cost]) => `| ${name} | ${cells(cost)} |`),
   ];
   assert.deepEqual(rows.filter((row) => !page('costs.md').includes(row)), []);
