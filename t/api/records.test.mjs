@@ -159,7 +159,7 @@ describe('actors', () => {
       [() => put('actors/a3', { worker_id: null }), 409, 'actor.owned'],
       [() => gw.delete('/_rivet/actors/a3'), 409, 'actor.owned'],
       [() => put('actors/a3?from=plain1', { worker_id: null }), 409, 'actor.not_owner'],
-      ...['force=false', 'form=leased', 'from=', 'from=leased&from=leased']
+      ...['force=false', 'form=leased', 'from=', 'from=leased&from=leased', 'generation=', 'generation=-1', 'generation=0&generation=0']
         .map((query) => [() => put(`actors/a3?${query}`, { worker_id: null }), 400, 'api.invalid_query']),
     ]);
     await ok(put('actors/a3', { worker_id: 'leased', note: 1 }));
@@ -167,6 +167,15 @@ describe('actors', () => {
       await lab.actor('a3', owner);
       assert.equal((await ok(put(`actors/a3${query}`, { worker_id: 'plain1' }))).worker_id, 'plain1');
     }
+  });
+
+  test('that came back to a worker are not taken by its late handover', async () => {
+    await lab.actor('g1', 'leased', { generation: 3 });
+    await refusesAll('actors/g1', [
+      [() => put('actors/g1?from=leased&generation=1', { worker_id: null }), 409, 'actor.not_owner', /generation 3, not 1/],
+      [() => gw.delete('/_rivet/actors/g1?generation=0&from=leased'), 409, 'actor.not_owner'],
+    ]);
+    for (let i = 0; i < 2; i++) assert.equal((await ok(put('actors/g1?from=leased&generation=3', { worker_id: null }))).generation, 4);
   });
 
   test('that were destroyed do not come back by a late handover', async () => {

@@ -249,6 +249,14 @@ ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)
             "the actor is not on worker \"%V\"", &call->from);
     }
 
+    if (call->generation != -1
+        && (uint64_t) call->generation != actor->generation) {
+        return ngx_http_rivet_record_refuse(
+            record, NGX_HTTP_CONFLICT, "actor.not_owner",
+            "the actor is in generation %uL, not %O", actor->generation,
+            call->generation);
+    }
+
     needs_pool =
         actor->pool.len == 0 && ngx_http_rivet_actor_falls_asleep(record);
 

@@ -33,7 +33,8 @@ typedef struct {
 
     ngx_str_t  name; /* what follows the endpoint in the path; valid for it */
     ngx_str_t  body;
-    ngx_str_t  from; /* the query's parameters */
+    ngx_str_t  from;       /* the query's parameters */
+    off_t      generation; /* -1 if it is not given */
     ngx_flag_t force;
     ngx_flag_t wait;
 

@@ -34,7 +34,7 @@ typedef struct ngx_http_rivet_endpoint_s {
     ngx_int_t (*admit)(ngx_http_rivet_call_t *call);
 
     unsigned open : 1;     /* needs no token */
-    unsigned handover : 1; /* takes "from" and "force" */
+    unsigned handover : 1; /* takes "from", "generation" and "force" */
     unsigned waits : 1;    /* takes "wait" */
     unsigned listing : 1;  /* no slash follows; it reads its own query */
 } ngx_http_rivet_endpoint_t;
@@ -242,6 +242,24 @@ ngx_http_rivet_api_is_flag(const ngx_str_t *arg, const char *name)
 }
 
 
+/* Each may be given once. */
+
+static ngx_flag_t
+ngx_http_rivet_api_take_condition(ngx_http_rivet_call_t *call, ngx_str_t arg)
+{
+    if (call->generation == -1
+        && ngx_rivet_text_after(&arg, "generation=", &arg)) {
+        call->generation = ngx_atoof(arg.data, arg.len);
+
+        return call->generation != NGX_ERROR;
+    }
+
+    return call->from.len == 0
+           && ngx_rivet_text_after(&arg, "from=", &call->from)
+           && ngx_rivet_name_is_valid(&call->from);
+}
+
+
 /* A misspelt condition must not turn into a write without it. */
 
 static ngx_int_t
@@ -260,14 +278,11 @@ ngx_http_rivet_api_check_query(ngx_http_rivet_call_t *call)
                    && ngx_http_rivet_api_is_flag(&arg, "wait")) {
             call->wait = 1;
 
-        } else if (!handover || call->from.len
-                   || !ngx_rivet_text_after(&arg, "from=", &call->from)
-                   || !ngx_rivet_name_is_valid(&call->from))
-        {
+        } else if (!handover || !ngx_http_rivet_api_take_condition(call, arg)) {
             return ngx_http_rivet_send_error(
                 call->request, NGX_HTTP_BAD_REQUEST, "api.invalid_query",
                 "invalid parameter \"%V\", expected %s", &arg,
-                handover                ? "from=WORKER or force"
+                handover                ? "from=WORKER, generation=N or force"
                 : call->endpoint->waits ? "wait"
                                         : "none");
         }
@@ -351,6 +366,7 @@ ngx_http_rivet_api_call(ngx_http_request_t *r)
     amcf = ngx_http_get_module_main_conf(r, ngx_http_rivet_api_module);
 
     call->request = r;
+    call->generation = -1;
     call->gateway = ngx_http_rivet_main_conf(r);
     call->settings = amcf->settings;
 
