@@ -6,7 +6,7 @@
 #include "store/file/thread.h"
 #include "core/text.h"
 #include "store/file/file.h"
-#include "store/s3/queues.h"
+#include "store/queues.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -22,10 +22,10 @@ static struct {
     ngx_queue_t     done;
     int             fd; /* an eventfd: "done" is no longer empty */
 
-    ngx_connection_t     *connection;
-    ngx_uint_t            threads;
-    ngx_uint_t            running;
-    ngx_rivet_s3_queues_t shares;
+    ngx_connection_t      *connection;
+    ngx_uint_t             threads;
+    ngx_uint_t             running;
+    ngx_rivet_job_queues_t shares;
 } ngx_rivet_threads = { .lock = PTHREAD_MUTEX_INITIALIZER,
                         .wanted = PTHREAD_COND_INITIALIZER };
 
@@ -103,7 +103,7 @@ static void
 ngx_rivet_file_task_leave(ngx_rivet_file_task_t *task)
 {
     if (task->share) {
-        ngx_rivet_s3_queue_leave(&ngx_rivet_threads.shares, task->share);
+        ngx_rivet_job_queue_leave(&ngx_rivet_threads.shares, task->share);
         task->share = NULL;
     }
 }
@@ -132,7 +132,8 @@ ngx_rivet_threads_on_done(ngx_event_t *ev)
         ngx_rivet_threads.running--;
 
         if (task->err != NGX_EAGAIN) {
-            ((ngx_rivet_s3_queue_t *) task->share)->progress = ngx_current_msec;
+            ((ngx_rivet_job_queue_t *) task->share)->progress =
+                ngx_current_msec;
         }
 
         ngx_rivet_file_task_leave(task);
@@ -178,10 +179,10 @@ ngx_rivet_file_task_run(ngx_rivet_job_t *job)
 {
     ngx_rivet_file_task_t *task = job->state;
 
-    task->share = ngx_rivet_s3_queue_find(&ngx_rivet_threads.shares, job);
+    task->share = ngx_rivet_job_queue_find(&ngx_rivet_threads.shares, job);
 
-    ngx_rivet_s3_queue_enter(&ngx_rivet_threads.shares, task->share, job,
-                             ngx_rivet_file_task_begin);
+    ngx_rivet_job_queue_enter(&ngx_rivet_threads.shares, task->share, job,
+                              ngx_rivet_file_task_begin);
 }
 
 

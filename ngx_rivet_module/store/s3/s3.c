@@ -15,16 +15,16 @@
 
 
 typedef struct {
-    ngx_rivet_job_t      *job;
-    ngx_rivet_s3_t       *s3;
-    ngx_rivet_s3_queue_t *queue;
-    ngx_rivet_call_t      call;
-    ngx_str_t             key;    /* with the store's prefix */
-    ngx_str_t             page;   /* the token of the page to ask for */
-    ngx_str_t             token;  /* the session token that was sent */
-    ngx_str_t             length; /* of a PUT's body */
-    ngx_str_t             md5;    /* of the same, in base64 */
-    ngx_uint_t            failures;
+    ngx_rivet_job_t       *job;
+    ngx_rivet_s3_t        *s3;
+    ngx_rivet_job_queue_t *queue;
+    ngx_rivet_call_t       call;
+    ngx_str_t              key;    /* with the store's prefix */
+    ngx_str_t              page;   /* the token of the page to ask for */
+    ngx_str_t              token;  /* the session token that was sent */
+    ngx_str_t              length; /* of a PUT's body */
+    ngx_str_t              md5;    /* of the same, in base64 */
+    ngx_uint_t             failures;
 } ngx_rivet_s3_request_t;
 
 
@@ -421,7 +421,7 @@ ngx_rivet_s3_cleanup(void *data)
     ngx_rivet_call_abort(&request->call);
 
     if (request->queue && request->job->queue_progress == NULL) {
-        ngx_rivet_s3_queue_leave(&request->s3->queues, request->queue);
+        ngx_rivet_job_queue_leave(&request->s3->queues, request->queue);
     }
 }
 
@@ -472,10 +472,10 @@ ngx_rivet_s3_run(ngx_rivet_job_t *job)
         return;
     }
 
-    request->queue = ngx_rivet_s3_queue_find(&s3->queues, job);
+    request->queue = ngx_rivet_job_queue_find(&s3->queues, job);
 
-    ngx_rivet_s3_queue_enter(&s3->queues, request->queue, job,
-                             ngx_rivet_s3_attempt);
+    ngx_rivet_job_queue_enter(&s3->queues, request->queue, job,
+                              ngx_rivet_s3_attempt);
 }
 
 

@@ -4,7 +4,7 @@
 #define NGX_RIVET_S3_H
 
 #include "store/credentials/credentials.h"
-#include "store/s3/queues.h"
+#include "store/queues.h"
 #include "store/s3/sigv4.h"
 
 
@@ -27,7 +27,7 @@ typedef struct {
     ngx_rivet_credentials_t *credentials;
     ngx_rivet_signer_t       signer;
     ngx_rivet_client_t       client;
-    ngx_rivet_s3_queues_t    queues;
+    ngx_rivet_job_queues_t   queues;
 } ngx_rivet_s3_t;
 
 

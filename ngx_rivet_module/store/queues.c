@@ -1,20 +1,20 @@
-#include "store/s3/queues.h"
+#include "store/queues.h"
 #include "core/timer.h"
 
 
-ngx_rivet_s3_queue_t *
-ngx_rivet_s3_queue_find(ngx_rivet_s3_queues_t *queues, ngx_rivet_job_t *job)
+ngx_rivet_job_queue_t *
+ngx_rivet_job_queue_find(ngx_rivet_job_queues_t *queues, ngx_rivet_job_t *job)
 {
-    uint32_t              name;
-    ngx_uint_t            i;
-    ngx_rivet_s3_queue_t *queue;
+    uint32_t               name;
+    ngx_uint_t             i;
+    ngx_rivet_job_queue_t *queue;
 
     name = ngx_crc32_short(job->op.key.data,
                            strcspn((char *) job->op.key.data, "/"))
            + ngx_rivet_job_writes(job);
 
     for (i = 0; i < queues->used; i++) {
-        if (queues->queue[i].name == name || i == NGX_RIVET_S3_QUEUES - 1) {
+        if (queues->queue[i].name == name || i == NGX_RIVET_JOB_QUEUES - 1) {
             return &queues->queue[i];
         }
     }
@@ -30,8 +30,8 @@ ngx_rivet_s3_queue_find(ngx_rivet_s3_queues_t *queues, ngx_rivet_job_t *job)
 /* A queue gets two thirds of what the others leave. */
 
 static ngx_flag_t
-ngx_rivet_s3_queue_take(ngx_rivet_s3_queues_t *queues,
-                        ngx_rivet_s3_queue_t  *queue)
+ngx_rivet_job_queue_take(ngx_rivet_job_queues_t *queues,
+                         ngx_rivet_job_queue_t  *queue)
 {
     if (queue->busy >= 2 * queues->free) {
         return 0;
@@ -45,12 +45,12 @@ ngx_rivet_s3_queue_take(ngx_rivet_s3_queues_t *queues,
 
 
 void
-ngx_rivet_s3_queue_enter(ngx_rivet_s3_queues_t *queues,
-                         ngx_rivet_s3_queue_t *queue, ngx_rivet_job_t *job,
-                         ngx_rivet_job_pt step)
+ngx_rivet_job_queue_enter(ngx_rivet_job_queues_t *queues,
+                          ngx_rivet_job_queue_t *queue, ngx_rivet_job_t *job,
+                          ngx_rivet_job_pt step)
 {
     if (ngx_queue_empty(&queue->waiting)
-        && ngx_rivet_s3_queue_take(queues, queue)) {
+        && ngx_rivet_job_queue_take(queues, queue)) {
         step(job);
         return;
     }
@@ -60,10 +60,10 @@ ngx_rivet_s3_queue_enter(ngx_rivet_s3_queues_t *queues,
 }
 
 
-static ngx_rivet_s3_queue_t *
-ngx_rivet_s3_queue_least_busy(ngx_rivet_s3_queues_t *queues)
+static ngx_rivet_job_queue_t *
+ngx_rivet_job_queue_least_busy(ngx_rivet_job_queues_t *queues)
 {
-    ngx_rivet_s3_queue_t *queue, *best = NULL;
+    ngx_rivet_job_queue_t *queue, *best = NULL;
 
     for (queue = queues->queue; queue < queues->queue + queues->used; queue++) {
         if (!ngx_queue_empty(&queue->waiting)
@@ -78,16 +78,16 @@ ngx_rivet_s3_queue_least_busy(ngx_rivet_s3_queues_t *queues)
 
 
 void
-ngx_rivet_s3_queue_leave(ngx_rivet_s3_queues_t *queues,
-                         ngx_rivet_s3_queue_t  *queue)
+ngx_rivet_job_queue_leave(ngx_rivet_job_queues_t *queues,
+                          ngx_rivet_job_queue_t  *queue)
 {
     ngx_rivet_job_t *job;
 
     queue->busy--;
     queues->free++;
 
-    while ((queue = ngx_rivet_s3_queue_least_busy(queues)) != NULL
-           && ngx_rivet_s3_queue_take(queues, queue))
+    while ((queue = ngx_rivet_job_queue_least_busy(queues)) != NULL
+           && ngx_rivet_job_queue_take(queues, queue))
     {
         job = ngx_rivet_job_of(ngx_queue_head(&queue->waiting));
         job->queue_progress = NULL;
