@@ -5,6 +5,7 @@ import { createLab } from '../lib/index.mjs';
 import * as broadcast from './broadcast.mjs';
 import * as cache from './cache.mjs';
 import { drain } from './drain.mjs';
+import { againstEngine } from './engine.mjs';
 import { largeBatch } from './large-batch.mjs';
 import { listing } from './listing.mjs';
 import { DURATION, LOAD_CORE, ROUNDS, pin } from './measure.mjs';
@@ -37,6 +38,7 @@ const rows = {
   purge: [cache.purgeCost, 'Gateway CPU per purge, request and broadcast included'],
   hit: [cache.cacheHit, 'Gateway CPU per cache hit'],
   survival: [cache.survival, 'The cache after 100,000 purges of other URLs'],
+  engine: [againstEngine, "A RivetKit app on gateway and launcher, and on Rivet's engine: 16 callers, or 4 for new actors and 1 for wakes"],
   commits: [rivetkit.commits, "A small INSERT into a RivetKit actor's database"],
   saves: [state.saves, 'Saves of 4 KiB by 16 actors at once, each one after another'],
   drain: [drain, 'A worker with 10,000 idle actors gets SIGTERM, with 25 ms added to each store request'],

@@ -22,7 +22,7 @@ export async function patiently(call) {
 
 /** Starts the engine, and on it an app that has an actor named "counter". */
 export async function startEngine(lab, app) {
-  assert.deepEqual(Object.keys(os.networkInterfaces()), ['lo'], 'run this through "make test-engine"');
+  assert.deepEqual(Object.keys(os.networkInterfaces()), ['lo'], 'run this through "make test-engine" or "make bench"');
   const dir = path.join(lab.dir, 'engine');
   const address = async () => ({ host: '127.0.0.1', port: await freePort() });
   const config = {

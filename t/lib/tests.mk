@@ -93,8 +93,8 @@ $(BUILD)/die_locked.so: t/soak/die_locked.c $(STAMP)
 	@$(CC) -shared -fPIC $(WARNINGS) $(INCLUDES) -o $@ $<
 
 bench: $(MODULE) test-tools
-	@$(PROVIDE) wrk h2load haproxy nats-server nginx-lua > /dev/null
-	@$(WITH_NODE) node t/bench/run.mjs $(ROWS)
+	@$(PROVIDE) wrk h2load haproxy nats-server nginx-lua ip minio > /dev/null
+	@$(WITH_NODE) $(ISOLATED) node t/bench/run.mjs $(ROWS)
 
 test-tools: node_modules
 
