@@ -57,6 +57,15 @@ function scenarios(lab, gateway, [w1, w2], origin) {
       await send('PUT', `/api/workers/${id}`, { address: w1.address, pool: 'spare' });
       await send('DELETE', `/api/workers/${id}`);
     },
+    async renewal(id) {
+      await send('PUT', `/api/workers/${id}`, { address: w1.address, pool: 'spare', lease_ms: 600000 });
+      assert.ok((await send('PUT', `/api/workers/${id}`, {})).json.renewal > 1);
+    },
+    async tenant(id) {
+      await lab.actor(`${id}-a`, null, { namespace: id });
+      await send('POST', `/api/reindex?limit=1&cursor=${Buffer.from(id).toString('base64url')}`);
+      for (const method of ['GET', 'DELETE']) assert.equal((await send(method, `/api/actors?namespace=${id}`)).json.actors[0].id, `${id}-a`);
+    },
     async actors(id) {
       await send('PUT', `/api/actors/${id}`, { worker_id: 'w2' });
       assert.equal((await get(`/api/actors/${id}`)).json.worker_id, 'w2');
