@@ -4,15 +4,15 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
 import { assertRefused, untilReady } from '../lib/api.mjs';
-import { createLab, inParallel, range, root, until } from '../lib/index.mjs';
+import { createLab, inParallel, mutant, range, root, until } from '../lib/index.mjs';
 import { directorySite, listenAs, ok, stateSite } from '../state/site.mjs';
 import { counterPath, spread } from './pool.mjs';
 
-async function setUp(t, { s3 } = {}) {
+async function setUp(t, { s3, ...options } = {}) {
   const lab = await createLab(t);
   const proxy = s3 && await lab.proxy();
   const site = s3 ? { ...stateSite(), via: proxy } : directorySite(`${lab.dir}/store`);
-  const gw = await lab.gateway({ ...site, server: `rivet_timeout 2s; ${site.server}`, processes: 3 });
+  const gw = await lab.gateway({ ...site, server: `rivet_timeout 2s; ${site.server}`, processes: 3, ...options });
   await untilReady(gw);
   const state = async ({ id }, members) => ok(await gw.put(`/_rivet/workers/${id}`, members));
   let made = 0;
@@ -107,6 +107,19 @@ test('a rebalancing asks for shares by weight and capacity, from the latest repo
   down.release();
 });
 
+test('a rebalancing gives nothing to a worker that cannot be reached, even when its trial is due', async (t) => {
+  const module = await mutant('directory/traffic/health.c', 'PAUSE_MIN 10000', 'PAUSE_MIN 1');
+  const { gw, add, create, rebalance } = await setUp(t, { module });
+  await add('good', { actors: 10, lease_ms: 600000 });
+  const [{ actor }] = await create(1);
+  await (await add('gone', { actors: 0 })).down();
+  ok(await gw.put('/_rivet/actors/stuck', { worker_id: 'gone' }));
+  assert.equal((await gw.get('/gateway/stuck/')).status, 503);
+
+  assert.deepEqual(ok(await rebalance({})).json.workers, [{ id: 'good', actors: 10, share: 10 }]);
+  assertRefused(await rebalance({ actor }), 409, 'worker.not_ready', /no other healthy/);
+});
+
 test('a rebalancing that cannot be done says why', async (t) => {
   const { gw, add, create, rebalance } = await setUp(t);
   await add('plain');
@@ -116,7 +129,7 @@ test('a rebalancing that cannot be done says why', async (t) => {
   assertRefused(await rebalance({ actor: 'nobody' }), 404, 'actor.not_found');
   ok(await gw.put('/_rivet/workers/plain', { lease_ms: 600000 }));
   await add('elsewhere', { pool: 'gpu' });
-  assertRefused(await rebalance({ actor }), 409, 'worker.not_ready', /no other ready worker/);
+  assertRefused(await rebalance({ actor }), 409, 'worker.not_ready', /no other healthy, ready worker/);
   assertRefused(await rebalance({ actor, to: 'elsewhere' }), 409, 'worker.not_ready', /"to" must/);
   for (const body of [[], { rate: 0 }, { rate: 1001 }, { pol: 'gpu' }, { pool: 'a/b' }, { to: 'w' }, { actor, rate: 5 }, { actor: null }]) {
     assertRefused(await rebalance(body), 400, 'api.invalid_request');
@@ -124,12 +137,12 @@ test('a rebalancing that cannot be done says why', async (t) => {
   assertRefused(await gw.get('/_rivet/rebalance'), 405, 'api.method_not_allowed');
 });
 
-const module = process.env.RIVET_RELEASED;
+const released = process.env.RIVET_RELEASED;
 
-test('a released gateway routes to such workers, keeps their members and ignores a rebalancing', { skip: !module }, async (t) => {
+test('a released gateway routes to such workers, keeps their members and ignores a rebalancing', { skip: !released }, async (t) => {
   const { lab, gw, add, rebalance } = await setUp(t, { s3: true });
   const files = { rivet_params: fs.readFileSync(`${root}/ngx_rivet_module/conf/rivet_params`, 'utf8').replaceAll('$rivet_host', '$host') };
-  const old = await lab.gateway({ ...stateSite(), module, files });
+  const old = await lab.gateway({ ...stateSite(), module: released, files });
   const stated = { version: 7, weight: 3, capacity: 50, actors: 40 };
   await add('a', stated);
   await add('b', { version: 7, actors: 0 });

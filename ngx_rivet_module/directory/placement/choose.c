@@ -28,9 +28,17 @@ ngx_rivet_placement_is_ready(ngx_rivet_worker_slot_t *slot,
 
 
 ngx_rivet_fitness_e
-ngx_rivet_placement_fitness(ngx_rivet_worker_slot_t *slot)
+ngx_rivet_placement_fitness(ngx_rivet_worker_slot_t *slot, ngx_flag_t trial)
 {
-    if (ngx_rivet_traffic_avoids(slot->ref)) {
+    ngx_rivet_traffic_t traffic;
+
+    if (!trial) {
+        ngx_rivet_traffic_of_worker(slot->ref, &traffic);
+    }
+
+    if (trial ? ngx_rivet_traffic_avoids(slot->ref)
+              : traffic.health != NGX_RIVET_HEALTHY)
+    {
         return NGX_RIVET_UNFIT_FAILING;
     }
 
@@ -49,7 +57,7 @@ ngx_rivet_placement_pending(ngx_rivet_worker_slot_t *slot)
 
 static ngx_rivet_candidate_t
 ngx_rivet_placement_rate(ngx_rivet_tables_t *sh, ngx_rivet_worker_slot_t *slot,
-                         uint64_t actor)
+                         uint64_t actor, ngx_flag_t trial)
 {
     uint64_t               x = slot->seed ^ actor;
     ngx_rivet_placement_t *p = &slot->info.placement;
@@ -60,7 +68,7 @@ ngx_rivet_placement_rate(ngx_rivet_tables_t *sh, ngx_rivet_worker_slot_t *slot,
 
     return (ngx_rivet_candidate_t){
         .slot = slot,
-        .fitness = ngx_rivet_placement_fitness(slot),
+        .fitness = ngx_rivet_placement_fitness(slot, trial),
         .version = p->version,
         .load = ngx_rivet_routes_to(&sh->routes, slot->ref)
                 + ngx_rivet_placement_pending(slot),
@@ -131,7 +139,7 @@ ngx_rivet_placement_choose(ngx_rivet_tables_t *sh, const ngx_str_t *pool,
             continue;
         }
 
-        next = ngx_rivet_placement_rate(sh, slot, hash);
+        next = ngx_rivet_placement_rate(sh, slot, hash, except == NULL);
         rank = drawn.slot ? ngx_rivet_placement_rank(&next, &drawn) : 1;
 
         if (rank < 0) {

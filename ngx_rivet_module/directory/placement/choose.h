@@ -19,11 +19,18 @@ typedef enum {
 
 /* These need the directory's lock. */
 
-ngx_flag_t          ngx_rivet_placement_is_ready(ngx_rivet_worker_slot_t *slot,
-                                                 const ngx_str_t         *pool);
-ngx_rivet_fitness_e ngx_rivet_placement_fitness(ngx_rivet_worker_slot_t *slot);
+ngx_flag_t ngx_rivet_placement_is_ready(ngx_rivet_worker_slot_t *slot,
+                                        const ngx_str_t         *pool);
 
-/* NULL if the pool has no ready worker with room. "except" may be NULL. */
+/* With "trial", a failing worker is fit whenever it is due to be tried again.
+ */
+ngx_rivet_fitness_e ngx_rivet_placement_fitness(ngx_rivet_worker_slot_t *slot,
+                                                ngx_flag_t               trial);
+
+/*
+ * NULL if the pool has no ready worker with room. "except" is NULL, or the
+ * owner of a running actor, which is not to be used for a trial.
+ */
 ngx_rivet_worker_slot_t *ngx_rivet_placement_choose(ngx_rivet_tables_t *sh,
                                                     const ngx_str_t    *pool,
                                                     const ngx_str_t    *actor,

@@ -83,7 +83,7 @@ ngx_rivet_rebalance_plan(ngx_rivet_directory_t *dir, const ngx_str_t *name,
         p = &slot->info.placement;
 
         if (!ngx_rivet_placement_is_ready(slot, name)
-            || ngx_rivet_placement_fitness(slot) != NGX_RIVET_FIT
+            || ngx_rivet_placement_fitness(slot, 0) != NGX_RIVET_FIT
             || p->version < newest)
         {
             continue;
@@ -144,7 +144,9 @@ ngx_rivet_rebalance_heir(ngx_rivet_directory_t *dir, const ngx_str_t *id,
 
     if (slot && ngx_rivet_placement_is_ready(slot, &pool)
         && !ngx_rivet_placement_is_full(&slot->info.placement)
-        && !ngx_rivet_name_is(&slot->info.id, &actor->worker))
+        && !ngx_rivet_name_is(&slot->info.id, &actor->worker)
+        && (wanted->len
+            || ngx_rivet_placement_fitness(slot, 0) == NGX_RIVET_FIT))
     {
         heir = slot->info.id;
     }

@@ -183,7 +183,8 @@ ngx_http_rivet_rebalance_actor(ngx_http_rivet_rebalance_t *rb,
             rb->to.len
                 ? "\"to\" must be another ready worker of the actor's pool, "
                   "with room"
-                : "the actor's pool has no other ready worker with room");
+                : "the actor's pool has no other healthy, ready worker with "
+                  "room");
     }
 
     to = ngx_rivet_text_copy(r->pool, &(ngx_str_t){ heir.len, heir.data });

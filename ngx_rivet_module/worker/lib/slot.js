@@ -242,14 +242,12 @@ export class Slot {
 
   /** An attempt whose answer was lost may have worked, and the actor may be back as a new generation. */
   async #changeRecord() {
-    const [method, path, options] = releaseCall(this.id, this.#worker);
     const unchanged = async () => (await this.#readRecord())?.generation === this.generation;
     const { api, log } = this.#context;
-    if (this.#heir && this.#reason === 'handover') {
-      const moved = await api.insist(...releaseCall(this.id, this.#worker, this.#heir), unchanged);
-      if (moved.error !== 'worker.not_ready') return;
-    }
-    const reply = await (this.#reason === 'destroyed' ? api.insist('DELETE', path, {}, unchanged) : api.insist(method, path, options, unchanged));
+    /** @param {string} [heir] */
+    const release = (heir) => api.insist(...releaseCall(this.id, this.#worker, heir), unchanged);
+    let reply = await (this.#reason === 'destroyed' ? api.insist('DELETE', `actors/${this.id}?from=${this.#worker}`, {}, unchanged) : release(this.#heir));
+    if (reply.error === 'worker.not_ready') reply = await release();
     if (reply.status === 401 || reply.status === 403) log(`actor ${this.id} cannot be given up: ${explain(reply)}`);
   }
 
