@@ -72,6 +72,10 @@ for (const kind of Object.keys(kinds)) {
     await untilOn(third);
     assert.deepEqual(await add(), { count: 2, worker: third, generation: 3 });
     assertRefused(await rebalance(pool.gw, { actor, to: third }), 409, 'worker.not_ready');
+
+    // As if the heir had gone meanwhile.
+    ok(await pool.gw.post(`/_rivet/publish/worker.${third}`, { actor, generation: 3, to: 'gone' }));
+    await untilOn(null);
   });
 
   test(`${kind}: a drain of idle actors reads and writes nothing of theirs`, async (t) => {
