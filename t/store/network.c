@@ -6,6 +6,7 @@
  *   localhost
  *   file.test            the address in ./address, if there is such a file
  *   stalled.test         none, after 30 seconds
+ *   last.test            none, once the process is about to end
  *   PORT.half-dead.test  two, of which the first never answers
  *
  * If there is a ./system-certs, it stands in for the system's authorities.
@@ -18,6 +19,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <netdb.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,6 +82,17 @@ from_file(const char *service, const struct addrinfo *req,
 }
 
 
+static sem_t exiting;
+
+
+static void
+let_lookup_end(void)
+{
+    (void) sem_post(&exiting);
+    (void) usleep(300000);
+}
+
+
 int
 getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
             struct addrinfo **pai)
@@ -96,7 +109,12 @@ getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
         return half_dead(name, service, req, pai);
     }
 
-    if (strstr(name, "stalled.test")) {
+    if (strcmp(name, "last.test") == 0) {
+        (void) sem_init(&exiting, 0, 0);
+        (void) atexit(let_lookup_end);
+        (void) sem_wait(&exiting);
+
+    } else if (strstr(name, "stalled.test")) {
         (void) dprintf(STDERR_FILENO, "the resolver stalls\n");
         (void) sleep(30);
 

@@ -33,6 +33,13 @@ describe('name lookups', { concurrency: 6 }, () => {
     assert.equal(store.logged(/the resolver stalls/).length, 1);
   });
 
+  test('one that ends after nginx has closed its modules does not crash the process', async (t) => {
+    const { gateway, ask } = await named(t, () => 'last.test', { store: 'timeout=300ms' });
+    assert.equal(await ask(), 'the store timed out');
+    await gateway.stop();
+    assert.doesNotMatch(gateway.log, /exited on signal/);
+  });
+
   test("a stalled one for a credentials service ends with that request's time-out", async (t) => {
     const env = { AWS_CONTAINER_CREDENTIALS_FULL_URI: 'https://stalled.test/keys' };
     const { gateway, ask } = await named(t, () => 'localhost', { store: 'credentials=container', env });

@@ -1,8 +1,7 @@
 #include "store/net/resolver.h"
 #include "core/text.h"
 #include "core/timer.h"
-
-#include <pthread.h>
+#include "store/threads.h"
 
 
 /* Milliseconds. */
@@ -48,26 +47,13 @@ ngx_rivet_host_thread(void *data)
 static void
 ngx_rivet_host_ask(ngx_rivet_host_t *host)
 {
-    sigset_t  all, old;
-    pthread_t thread;
-
     host->asking = 1;
     host->done = 0;
 
-    /* nginx's signals must interrupt the event loop, not this thread */
-
-    (void) sigfillset(&all);
-    (void) pthread_sigmask(SIG_BLOCK, &all, &old);
-
-    if (pthread_create(&thread, NULL, ngx_rivet_host_thread, host) == 0) {
-        (void) pthread_detach(thread);
-
-    } else {
+    if (ngx_rivet_thread_start(ngx_rivet_host_thread, host) != 0) {
         host->result = EAI_MEMORY;
         host->done = 1;
     }
-
-    (void) pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
 
