@@ -25,6 +25,10 @@ typedef struct {
     /* By cache key: above the number under which an error was cached. */
     uint64_t largest_error;
     uint64_t errors[NGX_RIVET_HISTORY_SLOTS];
+
+    /* Counts of purges that were applied here and could not be broadcast. */
+    uint64_t unsent;
+    uint64_t made_up; /* by a broadcast purge of all responses */
 } ngx_rivet_history_t;
 
 

@@ -7,6 +7,10 @@
 #define NGX_RIVET_PURGE_RETRY 2000 /* ms */
 
 
+static const ngx_str_t ngx_rivet_purge_subject =
+    ngx_string(NGX_RIVET_PURGE_SUBJECT);
+
+
 static ngx_int_t
 ngx_rivet_purge_init_zone(ngx_rivet_zone_t *zone, ngx_log_t *log)
 {
@@ -77,20 +81,19 @@ ngx_rivet_purge_on_gap(ngx_rivet_subscriber_t *s)
 }
 
 
-/* However many purges fail, one of everything makes up for them all. */
 static void
 ngx_rivet_purge_failed(ngx_rivet_purge_t *purge, const ngx_str_t *reason)
 {
-    if (purge->retry.timer_set) {
-        return;
+    ngx_rivet_history_t *h = purge->zone.block;
+
+    if (__atomic_fetch_add(&h->unsent, 1, __ATOMIC_SEQ_CST)
+        == ngx_rivet_table_read(&h->made_up))
+    {
+        ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0,
+                      "a purge was not broadcast, so all responses will be "
+                      "purged once that is possible: %V",
+                      reason);
     }
-
-    ngx_log_error(NGX_LOG_ERR, ngx_cycle->log, 0,
-                  "a purge was not broadcast, so all responses will be purged "
-                  "once that is possible: %V",
-                  reason);
-
-    ngx_add_timer(&purge->retry, NGX_RIVET_PURGE_RETRY);
 }
 
 
@@ -109,7 +112,6 @@ ngx_rivet_purge_on_published(ngx_rivet_publication_t *p)
 static void
 ngx_rivet_purge_publish(ngx_rivet_purge_t *purge, ngx_rivet_json_t *data)
 {
-    static const ngx_str_t subject = ngx_string(NGX_RIVET_PURGE_SUBJECT);
     static const ngx_str_t no_memory = ngx_string("memory ran out");
 
     ngx_rivet_publication_t *p;
@@ -125,7 +127,9 @@ ngx_rivet_purge_publish(ngx_rivet_purge_t *purge, ngx_rivet_json_t *data)
     p->handler = ngx_rivet_purge_on_published;
     p->data = purge;
 
-    if (ngx_rivet_bus_publish(purge->bus, &subject, data, p) != NGX_OK) {
+    if (ngx_rivet_bus_publish(purge->bus, &ngx_rivet_purge_subject, data, p)
+        != NGX_OK)
+    {
         ngx_rivet_purge_failed(purge, &p->reason);
         ngx_free(p);
     }
@@ -133,18 +137,64 @@ ngx_rivet_purge_publish(ngx_rivet_purge_t *purge, ngx_rivet_json_t *data)
 
 
 static void
-ngx_rivet_purge_retry(ngx_event_t *ev)
+ngx_rivet_purge_on_made_up(ngx_rivet_publication_t *p)
+{
+    ngx_rivet_purge_t   *purge = p->data;
+    ngx_rivet_history_t *h = purge->zone.block;
+
+    if (p->result == NGX_OK) {
+        ngx_rivet_raise(&h->made_up, purge->unsent);
+    }
+
+    ngx_add_timer(&purge->retry, NGX_RIVET_PURGE_RETRY);
+}
+
+
+/* However many purges were not sent, one of all responses makes up for them. */
+static ngx_int_t
+ngx_rivet_purge_make_up(ngx_rivet_purge_t *purge)
 {
     static const ngx_str_t event = ngx_string("{\"prefixes\":[\"/\"]}");
 
-    ngx_str_t   error;
-    ngx_pool_t *pool = ngx_create_pool(NGX_DEFAULT_POOL_SIZE, ev->log);
+    ngx_int_t         rc;
+    ngx_str_t         error;
+    ngx_pool_t       *pool;
+    ngx_rivet_json_t *data;
 
-    ngx_rivet_purge_publish(
-        ev->data, pool ? ngx_rivet_json_parse(pool, &event, 2, &error) : NULL);
+    pool = ngx_create_pool(NGX_DEFAULT_POOL_SIZE, ngx_cycle->log);
+    if (pool == NULL) {
+        return NGX_ERROR;
+    }
 
-    if (pool) {
-        ngx_destroy_pool(pool);
+    purge->make_up.handler = ngx_rivet_purge_on_made_up;
+    purge->make_up.data = purge;
+
+    data = ngx_rivet_json_parse(pool, &event, 2, &error);
+
+    rc = data ? ngx_rivet_bus_publish(purge->bus, &ngx_rivet_purge_subject,
+                                      data, &purge->make_up)
+              : NGX_ERROR;
+
+    ngx_destroy_pool(pool);
+
+    return rc;
+}
+
+
+/* The process in which a purge failed may have gone, as it does in a reload. */
+static void
+ngx_rivet_purge_retry(ngx_event_t *ev)
+{
+    ngx_rivet_purge_t   *purge = ev->data;
+    ngx_rivet_history_t *h = purge->zone.block;
+
+    purge->unsent = ngx_rivet_table_read(&h->unsent);
+
+    if (purge->unsent <= ngx_rivet_table_read(&h->made_up)
+        || !ngx_rivet_bus_is_leader(purge->bus)
+        || ngx_rivet_purge_make_up(purge) != NGX_OK)
+    {
+        ngx_add_timer(ev, NGX_RIVET_PURGE_RETRY);
     }
 }
 
@@ -169,7 +219,7 @@ ngx_rivet_purge_start(ngx_rivet_purge_t *purge)
 {
     ngx_rivet_subscriber_t *s = &purge->subscriber;
 
-    ngx_str_set(&s->pattern, NGX_RIVET_PURGE_SUBJECT);
+    s->pattern = ngx_rivet_purge_subject;
     s->scope = NGX_RIVET_GATEWAY;
     s->event = ngx_rivet_purge_on_event;
     s->gap = ngx_rivet_purge_on_gap;
@@ -179,4 +229,5 @@ ngx_rivet_purge_start(ngx_rivet_purge_t *purge)
 
     ngx_rivet_timer_init(&purge->retry, ngx_rivet_purge_retry, purge,
                          ngx_cycle->log);
+    ngx_add_timer(&purge->retry, NGX_RIVET_PURGE_RETRY);
 }

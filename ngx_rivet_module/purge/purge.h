@@ -15,7 +15,10 @@ typedef struct {
     ngx_rivet_bus_t       *bus;
     ngx_rivet_zone_t       zone; /* its block is the history */
     ngx_rivet_subscriber_t subscriber;
-    ngx_event_t            retry;
+
+    ngx_event_t             retry;
+    ngx_rivet_publication_t make_up;
+    uint64_t                unsent; /* the count that "make_up" covers */
 } ngx_rivet_purge_t;
 
 

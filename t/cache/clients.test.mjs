@@ -64,7 +64,7 @@ for (const [client, method, target, headers] of [
   ['a pattern of tags with a wildcard', 'PURGE', '/', { 'x-magento-tags-pattern': '((^|,)cat_p_[0-9]+(,|$))' }],
   ['FOSHttpCache', 'BAN', '/', fosBan],
   ['FOSHttpCache', 'PURGE', '/', { 'clear-cache': 'true' }],
-  ['Shopware', 'BAN', '/', {}],
+  ['Shopware with Redis', 'BAN', '/', {}],
 ]) {
   test(`${client}: ${method} ${target} ${JSON.stringify(headers)} purges one site, or all`, async () => {
     await fill(['/a/b', on('a.test')], ['/a/b', on('b.test')]);
@@ -173,13 +173,14 @@ test('Cache-Group-Invalidation purges its groups on its own host, unless the met
   await site.expect('HIT', '/', on('a.test'));
 });
 
-test('groups that the store refused are made up for once it takes writes again', async () => {
+test('groups that the store refused are made up for once it takes writes again, after a reload too', async () => {
   site.page('/edit', { 'cache-group-invalidation': '"g"' });
   site.page('/grouped', { 'cache-groups': '"g"' });
   await fill('/grouped');
   const refusal = proxy.rule({ method: 'PUT', key: /^batches\// }, { status: 403 });
   assert.equal((await site.gateway.post('/edit', '')).status, 200);
   await site.gateway.untilLog(/a purge was not broadcast/, { timeout: 30000 });
+  await site.gateway.reload();
   refusal.release();
   await until(async () => cacheStatus(await site.gateways[1].get('/grouped')) === 'MISS', { every: 50 });
 });
