@@ -1,11 +1,8 @@
 #include "purge/table.h"
+#include "purge/hash.h"
 
-#include <endian.h>
 
-
-#define NGX_RIVET_WORD 8
-
-#define NGX_RIVET_FOLD_CASE 0x2020202020202020
+#define NGX_RIVET_FOLD_CASE ngx_rivet_word_of(0x20)
 
 
 static const struct {
@@ -20,49 +17,6 @@ static const struct {
     [NGX_RIVET_PART_TAGS] = { 0x4a0000, 19 },
     [NGX_RIVET_PART_KEYS] = { 0x520000, 19 },
 };
-
-
-static ngx_inline uint64_t
-ngx_rivet_mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    hash = (hash ^ (hash >> 32)) * 0x9e3779b97f4a7c15;
-
-    return hash ^ (hash >> 32);
-}
-
-
-/* Up to a word of the text, from "offset" on, padded with zeros. */
-static ngx_inline uint64_t
-ngx_rivet_word(const ngx_str_t *text, size_t offset)
-{
-    size_t   i;
-    uint64_t word = 0;
-
-    if (text->len - offset >= NGX_RIVET_WORD) {
-        ngx_memcpy(&word, text->data + offset, NGX_RIVET_WORD);
-        return le64toh(word);
-    }
-
-    for (i = text->len; i > offset; i--) {
-        word = word << 8 | text->data[i - 1];
-    }
-
-    return word;
-}
-
-
-static uint64_t
-ngx_rivet_hash(uint64_t hash, const ngx_str_t *text, uint64_t fold)
-{
-    size_t offset;
-
-    for (offset = 0; offset < text->len; offset += NGX_RIVET_WORD) {
-        hash = ngx_rivet_mix(hash, ngx_rivet_word(text, offset) | fold);
-    }
-
-    return ngx_rivet_mix(hash, text->len);
-}
 
 
 uint64_t
@@ -278,12 +232,29 @@ ngx_rivet_table_find_pair(ngx_rivet_table_t *t, uint64_t hash, uint64_t n)
 }
 
 
-uint64_t
+static ngx_inline uint64_t
 ngx_rivet_table_find_tag(ngx_rivet_table_t *t, uint64_t hash, uint64_t site,
                          uint64_t n)
 {
     return ngx_rivet_table_find_pair(t, hash ^ site,
                                      ngx_rivet_table_find_pair(t, hash, n));
+}
+
+
+void
+ngx_rivet_table_find_tags(ngx_rivet_table_t *hard, ngx_rivet_table_t *soft,
+                          ngx_rivet_tags_t *tags, uint64_t site,
+                          ngx_rivet_latest_t *latest)
+{
+    uint64_t  hash;
+    ngx_str_t tag;
+
+    while (ngx_rivet_tags_next(tags, &tag)) {
+        hash = ngx_rivet_hash(hard->epoch, &tag, NGX_RIVET_FOLD_CASE);
+
+        latest->hard = ngx_rivet_table_find_tag(hard, hash, site, latest->hard);
+        latest->soft = ngx_rivet_table_find_tag(soft, hash, site, latest->soft);
+    }
 }
 
 

@@ -7,12 +7,13 @@
  * Nothing here takes a lock. Slots only rise, so a purge that was cut short
  * has purged a part, and may be made again.
  *
- * The sizes and the hash are part of the state file's format.
+ * The sizes are part of the state file's format.
  */
 
 #ifndef NGX_RIVET_TABLE_H
 #define NGX_RIVET_TABLE_H
 
+#include "purge/tags.h"
 #include "purge/url.h"
 
 
@@ -52,6 +53,12 @@ typedef struct {
     ngx_uint_t      key_parts;
 } ngx_rivet_cached_t;
 
+/* The numbers of the latest purge of each kind. */
+typedef struct {
+    uint64_t hard;
+    uint64_t soft;
+} ngx_rivet_latest_t;
+
 
 #define ngx_rivet_table_read(field) __atomic_load_n(field, __ATOMIC_ACQUIRE)
 
@@ -75,9 +82,13 @@ void ngx_rivet_table_purge_key(ngx_rivet_table_t        *t,
 uint64_t ngx_rivet_table_find(ngx_rivet_table_t        *t,
                               const ngx_rivet_cached_t *entry);
 
-/* The same for a tag's hash, on any host or on "site", but at least "n". */
-uint64_t ngx_rivet_table_find_tag(ngx_rivet_table_t *t, uint64_t hash,
-                                  uint64_t site, uint64_t n);
+/*
+ * Raises "latest" to the purges of these tags, on any host or on "site", in two
+ * tables with the same epoch.
+ */
+void ngx_rivet_table_find_tags(ngx_rivet_table_t *hard, ngx_rivet_table_t *soft,
+                               ngx_rivet_tags_t *tags, uint64_t site,
+                               ngx_rivet_latest_t *latest);
 
 #define ngx_rivet_table_has_tags_after(t, n)                                   \
     (ngx_rivet_table_read(&(t)->largest[NGX_RIVET_PART_TAGS]) > (n))

@@ -2,9 +2,6 @@
 #include "core/text.h"
 
 
-#define ngx_rivet_tags_is_padding(c) ((c) <= ' ' || (c) == ',')
-
-
 ngx_rivet_tags_e
 ngx_rivet_tags_syntax(const ngx_str_t *header, ngx_array_t *others)
 {
@@ -39,40 +36,6 @@ ngx_rivet_tags_syntax(const ngx_str_t *header, ngx_array_t *others)
     }
 
     return NGX_RIVET_TAGS_NONE;
-}
-
-
-static ngx_inline u_char *
-ngx_rivet_tags_skip_padding(u_char *p, const u_char *end)
-{
-    while (p < end && ngx_rivet_tags_is_padding(*p)) {
-        p++;
-    }
-
-    return p;
-}
-
-
-static ngx_inline ngx_flag_t
-ngx_rivet_tags_take_word(ngx_str_t *list, ngx_str_t *word)
-{
-    u_char *p, *end;
-
-    if (list->len == 0) {
-        return 0;
-    }
-
-    end = list->data + list->len;
-    word->data = p = ngx_rivet_tags_skip_padding(list->data, end);
-
-    while (p < end && !ngx_rivet_tags_is_padding(*p)) {
-        p++;
-    }
-
-    word->len = p - word->data;
-    *list = (ngx_str_t){ end - p, p };
-
-    return word->len != 0;
 }
 
 
@@ -170,13 +133,9 @@ ngx_rivet_tags_take_member(ngx_str_t *list)
 
 
 ngx_flag_t
-ngx_rivet_tags_next(ngx_rivet_tags_t *tags, ngx_str_t *tag)
+ngx_rivet_tags_next_run(ngx_rivet_tags_t *tags, ngx_str_t *tag)
 {
     ngx_rivet_tags_t member = { .syntax = NGX_RIVET_TAGS_ONE };
-
-    if (tags->syntax == NGX_RIVET_TAGS_WORDS) {
-        return ngx_rivet_tags_take_word(&tags->rest, tag);
-    }
 
     if (tags->syntax != NGX_RIVET_TAGS_QUOTED) {
         return ngx_rivet_tags_take_word(&tags->words, tag)

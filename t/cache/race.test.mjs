@@ -131,7 +131,7 @@ test('nor do they while processes are killed', async (t) => {
 });
 
 test('the race finds stale responses once the check on tags is taken out', async (t) => {
-  const module = await mutant('http/cache/tags.c', 'if (hard) {', 'if (0) {');
+  const module = await mutant('http/cache/tags.c', '!ngx_rivet_table_has_tags_after(&h->hard, n)', '1');
   assert.notDeepEqual((await race(t, { purges: 300, module })).stale, []);
 });
 

@@ -205,6 +205,9 @@ TEST(a_saved_table_answers_as_it_did_and_any_damage_is_found)
 {
     size_t                i;
     ngx_str_t             bytes, cut;
+    ngx_rivet_tags_t      tags = { .rest = ngx_string("T"),
+                                   .syntax = NGX_RIVET_TAGS_WORDS };
+    ngx_rivet_latest_t    latest = { 0, 0 };
     ngx_rivet_state_t     state = { .polled = 123 }, read;
     ngx_rivet_table_t    *t = new_table(pool), *copy = new_table(pool);
     ngx_rivet_position_t *position;
@@ -230,9 +233,8 @@ TEST(a_saved_table_answers_as_it_did_and_any_damage_is_found)
     CHECK_INT(find(copy, "h", "/old"), 2);
     CHECK_INT(find(copy, "h", "/a"), 3);
     CHECK_INT(find(copy, "h", "/long/prefixed"), 4);
-    CHECK_INT(ngx_rivet_table_find_tag(
-                  copy, ngx_rivet_table_hash_tag(copy, STR("T")), 0, 0),
-              3);
+    ngx_rivet_table_find_tags(copy, copy, &tags, 0, &latest);
+    CHECK_INT(latest.hard, 3);
     CHECK_INT(ngx_rivet_history_next(history_of(copy)), 5);
 
     for (i = 0; i < bytes.len; i++) {

@@ -65,12 +65,12 @@ static ngx_http_output_header_filter_pt ngx_http_next_header_filter;
 
 
 /* The response's latest purges that change no key, but at least "filled". */
-static ngx_http_rivet_latest_t
+static ngx_rivet_latest_t
 ngx_http_rivet_cache_find(ngx_http_request_t         *r,
                           ngx_http_rivet_cache_ctx_t *ctx)
 {
-    uint64_t                n;
-    ngx_http_rivet_latest_t latest;
+    uint64_t           n;
+    ngx_rivet_latest_t latest;
 
     latest = ngx_http_rivet_tags_find(r, ctx->history, ctx->filled);
 
@@ -324,7 +324,7 @@ static void
 ngx_http_rivet_cache_check_revalidated(ngx_http_request_t         *r,
                                        ngx_http_rivet_cache_ctx_t *ctx)
 {
-    ngx_http_rivet_latest_t latest = ngx_http_rivet_cache_find(r, ctx);
+    ngx_rivet_latest_t latest = ngx_http_rivet_cache_find(r, ctx);
 
     if (ctx->new_tags
         && ctx->new_tags != ngx_http_rivet_tags_hash(r, ctx->table)) {
@@ -347,7 +347,7 @@ static ngx_flag_t
 ngx_http_rivet_cache_may_send(ngx_http_request_t         *r,
                               ngx_http_rivet_cache_ctx_t *ctx)
 {
-    ngx_http_rivet_latest_t latest;
+    ngx_rivet_latest_t latest;
 
     /* first, so that the purges which end a blind spell are all seen below */
 

@@ -4,71 +4,53 @@
 #include "purge/tags.h"
 
 
-typedef struct {
-    ngx_http_rivet_headers_t headers;
-    ngx_array_t             *others;
-    ngx_rivet_tags_t         list;
-} ngx_http_rivet_tags_t;
-
-
-#define ngx_http_rivet_tags_of(r)                                              \
-    ((ngx_http_rivet_tags_t){                                                  \
-        .headers = ngx_http_rivet_headers(&(r)->upstream->headers_in.headers), \
-        .others = ngx_http_rivet_purge_conf(r)->tag_headers })
-
-
+/* Moves on to the next header that has tags. Returns 0 if there is none. */
 static ngx_flag_t
-ngx_http_rivet_tags_next(ngx_http_rivet_tags_t *tags, ngx_str_t *tag)
+ngx_http_rivet_tags_next_list(ngx_http_request_t       *r,
+                              ngx_http_rivet_headers_t *at,
+                              ngx_rivet_tags_t         *list)
 {
     ngx_table_elt_t *h;
+    ngx_rivet_tags_e syntax;
+    ngx_array_t     *others = ngx_http_rivet_purge_conf(r)->tag_headers;
 
-    while (!tags->list.syntax || !ngx_rivet_tags_next(&tags->list, tag)) {
-        h = ngx_http_rivet_next_header(&tags->headers);
+    while ((h = ngx_http_rivet_next_header(at))) {
+        syntax = ngx_rivet_tags_syntax(
+            &(ngx_str_t){ h->key.len, h->lowcase_key }, others);
 
-        if (h == NULL) {
-            return 0;
+        if (syntax) {
+            *list = (ngx_rivet_tags_t){ .rest = h->value, .syntax = syntax };
+            return 1;
         }
-
-        tags->list.rest = h->value;
-        tags->list.syntax = ngx_rivet_tags_syntax(
-            &(ngx_str_t){ h->key.len, h->lowcase_key }, tags->others);
     }
 
-    return 1;
+    return 0;
 }
 
 
-ngx_http_rivet_latest_t
+ngx_rivet_latest_t
 ngx_http_rivet_tags_find(ngx_http_request_t *r, ngx_rivet_history_t *h,
                          uint64_t n)
 {
-    uint64_t                site, hash;
-    ngx_str_t               tag, host;
-    ngx_flag_t              hard = ngx_rivet_table_has_tags_after(&h->hard, n);
-    ngx_flag_t              soft = ngx_rivet_table_has_tags_after(&h->soft, n);
-    ngx_http_rivet_tags_t   tags;
-    ngx_http_rivet_latest_t latest = { n, n };
+    ngx_str_t                host;
+    ngx_rivet_tags_t         list;
+    ngx_rivet_latest_t       latest = { n, n };
+    ngx_http_rivet_headers_t at;
 
-    if (!hard && !soft) {
+    if (!ngx_rivet_table_has_tags_after(&h->hard, n)
+        && !ngx_rivet_table_has_tags_after(&h->soft, n))
+    {
         return latest;
     }
 
-    tags = ngx_http_rivet_tags_of(r);
-    host = ngx_http_rivet_host(r);
-    site = ngx_rivet_table_site(&h->hard, &host);
+    at = ngx_http_rivet_headers(&r->upstream->headers_in.headers);
 
-    while (ngx_http_rivet_tags_next(&tags, &tag)) {
-        hash = ngx_rivet_table_hash_tag(&h->hard, &tag);
+    while (ngx_http_rivet_tags_next_list(r, &at, &list)) {
+        host = ngx_http_rivet_host(r);
 
-        if (hard) {
-            latest.hard =
-                ngx_rivet_table_find_tag(&h->hard, hash, site, latest.hard);
-        }
-
-        if (soft) {
-            latest.soft =
-                ngx_rivet_table_find_tag(&h->soft, hash, site, latest.soft);
-        }
+        ngx_rivet_table_find_tags(&h->hard, &h->soft, &list,
+                                  ngx_rivet_table_site(&h->hard, &host),
+                                  &latest);
     }
 
     return latest;
@@ -78,12 +60,17 @@ ngx_http_rivet_tags_find(ngx_http_request_t *r, ngx_rivet_history_t *h,
 uint64_t
 ngx_http_rivet_tags_hash(ngx_http_request_t *r, ngx_rivet_table_t *t)
 {
-    uint64_t              sum = 0;
-    ngx_str_t             tag;
-    ngx_http_rivet_tags_t tags = ngx_http_rivet_tags_of(r);
+    uint64_t                 sum = 0;
+    ngx_str_t                tag;
+    ngx_rivet_tags_t         list;
+    ngx_http_rivet_headers_t at;
 
-    while (ngx_http_rivet_tags_next(&tags, &tag)) {
-        sum += ngx_rivet_table_hash_tag(t, &tag);
+    at = ngx_http_rivet_headers(&r->upstream->headers_in.headers);
+
+    while (ngx_http_rivet_tags_next_list(r, &at, &list)) {
+        while (ngx_rivet_tags_next(&list, &tag)) {
+            sum += ngx_rivet_table_hash_tag(t, &tag);
+        }
     }
 
     return sum;

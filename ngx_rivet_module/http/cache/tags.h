@@ -6,17 +6,9 @@
 #include "http/cache/module.h"
 
 
-/* The numbers of the latest purge of each kind. */
-typedef struct {
-    uint64_t hard;
-    uint64_t soft;
-} ngx_http_rivet_latest_t;
-
-
 /* For any of the tags. Both are at least "n". */
-ngx_http_rivet_latest_t ngx_http_rivet_tags_find(ngx_http_request_t  *r,
-                                                 ngx_rivet_history_t *h,
-                                                 uint64_t             n);
+ngx_rivet_latest_t ngx_http_rivet_tags_find(ngx_http_request_t  *r,
+                                            ngx_rivet_history_t *h, uint64_t n);
 
 /* A sum, so that order makes no difference; 0 if there are no tags. */
 uint64_t ngx_http_rivet_tags_hash(ngx_http_request_t *r, ngx_rivet_table_t *t);
