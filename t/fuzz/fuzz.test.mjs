@@ -22,7 +22,7 @@ for (const name of programs('fuzz')) {
     const dir = scratch(t);
     writeSeeds(name, `${dir}/corpus`);
     const args = [...length, '-timeout=20', `-artifact_prefix=${build}/fuzz/${name}-`, `${dir}/corpus`];
-    const { ok, output } = await runInNginx('fuzz', name, dir, { FUZZ_ARGS: args.join('\n') });
+    const { ok, output } = await runInNginx('fuzz', name, dir, { env: { FUZZ_ARGS: args.join('\n') }, seconds: 120 + Number(seconds ?? 0) });
     assert.ok(ok, output.replace(/^#\d+\t.*\n/gm, ''));
     assert.match(output, /^Done \d+ runs/m);
   });

@@ -18,7 +18,7 @@ export function scratch(t) {
   return dir;
 }
 
-export async function runInNginx(kind, name, dir, env = {}) {
+export async function runInNginx(kind, name, dir, { env = {}, seconds = 120 } = {}) {
   const module = path.join(build, kind, `${name}.so`);
   await mustRun('make', [path.relative(root, module)], { cwd: root });
   fs.writeFileSync(`${dir}/nginx.conf`, `
@@ -32,6 +32,9 @@ export async function runInNginx(kind, name, dir, env = {}) {
   `);
   return run(provide('nginx'), ['-p', dir, '-c', 'nginx.conf', '-e', 'stderr'], {
     cwd: dir,
+    // This also ends the wait for a child of nginx that keeps its output open.
+    timeout: seconds * 1000,
+    killSignal: 'SIGKILL',
     env: {
       PATH: process.env.PATH,
       LD_PRELOAD: path.join(build, 'sanitized/libasan.so'),
