@@ -18,6 +18,8 @@ export async function startPhp(lab, files, flags = ['-n']) {
     fs.writeFileSync(file(`html/${name}`), text);
   }
   fs.writeFileSync(file('php.conf'), `[global]\nerror_log = ${file('php.log')}\n[site]\nlisten = ${file('php.sock')}\npm = static\npm.max_children = 2\n`);
+  // As nginx.org ships it: only Debian's sets HTTP_HOST.
+  fs.writeFileSync(file('fastcgi_params'), fs.readFileSync('/etc/nginx/fastcgi_params', 'utf8').replace(/.*HTTP_HOST.*/g, ''));
   const php = startProgram(provide('php-fpm'), [...flags, '-F', '-R', '-y', file('php.conf')], { log: file('php.out') });
   lab.defer(() => php.stop());
   await until(() => fs.existsSync(file('php.sock')));
@@ -32,7 +34,8 @@ export const localised = (lab, text) => (gateway) => `http { ${Gateway.paths} ${
   .replaceAll('/var/lib/nginx', gateway.dir)
   .replace('/var/www', lab.dir)
   .replace('/run/php/php-fpm.sock', `${lab.dir}/php.sock`)
-  .replace(/include +/g, 'include /etc/nginx/');
+  .replace(/include +/g, 'include /etc/nginx/')
+  .replaceAll('/etc/nginx/fastcgi_params', `${lab.dir}/fastcgi_params`);
 
 /** Options for a CachedSite that follows a recipe. The purge server also gets the API, for the test to watch. */
 export function recipe(lab, heading, extra = '') {

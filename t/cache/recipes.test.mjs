@@ -24,13 +24,16 @@ for (const [name, header, separator, cookie, [method, headers], script] of appli
     await startPhp(lab, {
       'index.php': `<?php ${script}
         header('${header}: ' . str_repeat('filler${separator}', 3600) . 'node_' . basename($_SERVER['REQUEST_URI']));
-        echo hrtime(true);`,
+        echo $_SERVER['HTTP_HOST'], ' ', hrtime(true);`,
     });
     const site = await CachedSite.start(lab, recipe(lab, `## ${name}`));
     const [page] = await site.expectRefill('/1');
     assert.deepEqual([page.headers[header.toLowerCase()], page.headers['set-cookie']], [undefined, undefined]);
     await site.expectRefill('/2');
     assert.notEqual((await site.gateway.get('/1', { headers: { cookie } })).text, page.text);
+
+    await site.gateway.get('/3', { headers: { host: 'shop.test:1337' } });
+    assert.match((await site.gateway.get('/3', { headers: { host: 'shop.test' } })).text, /^shop.test /);
 
     await site.gateway.request('/1', { method, headers });
     assert.deepEqual(await lab.bucket.keys('batches/'), []);
@@ -40,3 +43,32 @@ for (const [name, header, separator, cookie, [method, headers], script] of appli
     await site.expect('HIT', '/2');
   });
 }
+
+test("the Magento recipe does not cache one customer group's page as another's", async (t) => {
+  const lab = await createLab(t);
+  await startPhp(lab, {
+    'index.php': `${blocks('docs/recipes.md', 'php', '## Magento')[0]}
+      $group = $_COOKIE['PHPSESSID'] ?? '';
+      if ($group || isset($_COOKIE['X-Magento-Vary'])) setcookie('X-Magento-Vary', $group);
+      header('Cache-Control: max-age=600, public, s-maxage=600');
+      echo $group ?: 'guest';`,
+  });
+  const site = await CachedSite.start(lab, { ...recipe(lab, '## Magento'), gateways: 1 });
+  const [guest, trader] = [{}, { headers: { cookie: 'PHPSESSID=trade; X-Magento-Vary=trade' } }];
+  for (const cookie of ['PHPSESSID=trade', 'X-Magento-Vary=trade', 'Not-X-Magento-Vary=trade']) {
+    const path = `/?${encodeURIComponent(cookie)}`;
+    await site.gateway.get(path, { headers: { cookie } });
+    for (const [visitor, text] of [[guest, 'guest'], [trader, 'trade']]) {
+      assert.equal((await site.gateway.get(path, visitor)).text, text, cookie);
+      await site.expect('HIT', path, visitor);
+    }
+  }
+});
+
+test('the WordPress recipe runs no upload, and serves no dot file', async (t) => {
+  const lab = await createLab(t);
+  const statuses = { 'index.php': 200, '.well-known/a': 200, '.git/config': 404, 'wp-content/uploads/a.php': 404 };
+  await startPhp(lab, Object.fromEntries(Object.keys(statuses).map((name) => [name, 'text'])));
+  const { gateway } = await CachedSite.start(lab, { ...recipe(lab, '## WordPress'), gateways: 1 });
+  for (const [name, status] of Object.entries(statuses)) assert.equal((await gateway.get(`/${name}`)).status, status, name);
+});
