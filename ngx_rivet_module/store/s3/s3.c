@@ -173,7 +173,7 @@ ngx_rivet_s3_headers(ngx_rivet_s3_request_t *request, ngx_rivet_sigv4_t *sigv4,
         }
     }
 
-    /* this leaves User-Agent, which proxies may change, alone unsigned */
+    /* then only User-Agent is unsigned, as proxies may change it */
 
     return ngx_rivet_call_header(call, "accept", &none);
 }
