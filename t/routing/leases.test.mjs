@@ -89,13 +89,14 @@ const failures = {
 };
 
 describe('leases in a cluster', { concurrency: 3 }, () => {
-  test('when both watchers are gone, a failed request is enough, and others take their turns', async (t) => {
-    const { lab, w1, stop, watchers, others } = await cluster(t, range(5).map(() => ({})));
+  test('when both watchers are gone, one failed request is enough, and others take their turns', async (t) => {
+    const { lab, w1, stop, watchers, others } = await cluster(t, range(5).map(() => ({ route: 'rivet_timeout 500ms;' })));
     await Promise.all([stop(), w1.down(), ...watchers.map(failures.dies)]);
     const sent = performance.now();
-    assert.equal((await others[0].gw.get('/gateway/a1/')).json.worker, 'w2');
+    assert.equal((await others[0].gw.get('/gateway/a1/')).status, 503);
+    await until(async () => await stateAt(others[0], 'w1') === 'dead', { every: 50, what: 'w1 to be dead' });
     const waited = performance.now() - sent;
-    assert.ok(waited > LEASE && waited <= LEASE + 3000, `it waited ${waited} ms`);
+    assert.ok(waited > LEASE && waited <= LEASE + 3000, `it took ${waited} ms`);
 
     await until(() => others.filter((node) => turnsOf(node).length).length === 2, { timeout: 45000, every: 200 });
     assert.equal((await lab.bucket.json('workers/w2')).state, undefined);
