@@ -102,7 +102,7 @@ test('TLS to workers is verified, and two names at one address share no connecti
 
 test('an address that the guard refuses is not connected to, by name either, unless it is allowed', async (t) => {
   // A build that takes the loopback addresses 127.0/16 for link-local ones.
-  const module = await withMacros('directory/address.c', { NGX_RIVET_LINK_LOCAL: '0x7f00' });
+  const module = await withMacros('store/net/address.c', { NGX_RIVET_LINK_LOCAL: '0x7f00' });
   const lab = await createLab(t);
   const worker = await lab.worker('guarded', { host: '127.0.0.2' });
   await lab.actor('guarded', worker);
