@@ -1,6 +1,7 @@
 #include "store/net/client.h"
 #include "core/text.h"
 #include "core/timer.h"
+#include "store/net/address.h"
 
 
 #define NGX_RIVET_CLIENT_ERROR_MAX (16 * 1024)
@@ -117,8 +118,22 @@ ngx_rivet_call_read_body(char *text, size_t one, size_t len, void *data)
 }
 
 
+static curl_socket_t
+ngx_rivet_call_open(void *data, curlsocktype purpose, struct curl_sockaddr *to)
+{
+    ngx_rivet_call_t *call = data;
+
+    if (!ngx_rivet_address_is_allowed(&to->addr, NULL)) {
+        call->forbidden = 1;
+        return CURL_SOCKET_BAD;
+    }
+
+    return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+}
+
+
 static const char *
-ngx_rivet_call_failure(CURLcode code)
+ngx_rivet_call_failure(ngx_rivet_call_t *call, CURLcode code)
 {
     switch (code) {
 
@@ -126,7 +141,9 @@ ngx_rivet_call_failure(CURLcode code)
         return "the host name does not resolve";
 
     case CURLE_COULDNT_CONNECT:
-        return "cannot connect";
+        return call->forbidden
+                   ? "its address is link-local, multicast or unspecified"
+                   : "cannot connect";
 
     case CURLE_OPERATION_TIMEDOUT:
         return "timed out";
@@ -158,7 +175,7 @@ ngx_rivet_call_end(ngx_rivet_call_t *call, CURLcode code)
     }
 
     call->status = (ngx_uint_t) status;
-    call->failure = ngx_rivet_call_failure(code);
+    call->failure = ngx_rivet_call_failure(call, code);
     call->date = ngx_max(call->date, 0);
     call->modified = ngx_max(call->modified, 0);
 
@@ -225,6 +242,9 @@ ngx_rivet_client_handle(ngx_rivet_client_t *client)
                             ngx_rivet_call_read_header)
         || curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION,
                             ngx_rivet_call_read_body)
+        || (client->guarded
+            && curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION,
+                                ngx_rivet_call_open))
         || (client->ca.len
             && curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca.data)))
     {
@@ -324,6 +344,7 @@ ngx_rivet_call_prepare(ngx_rivet_call_t *call, struct curl_slist *addresses)
         || curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS,
                             call->timeout ? ngx_max(left, 1L) : 0L)
         || curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->detail)
+        || curl_easy_setopt(easy, CURLOPT_OPENSOCKETDATA, call)
         || curl_easy_setopt(easy, CURLOPT_HEADERDATA, call)
         || curl_easy_setopt(easy, CURLOPT_WRITEDATA, call)
         || curl_easy_setopt(easy, CURLOPT_PRIVATE, call))
@@ -458,6 +479,7 @@ ngx_rivet_call_send(ngx_rivet_client_t *client, ngx_rivet_call_t *call)
     call->date = 0;
     call->modified = 0;
     call->too_large = 0;
+    call->forbidden = 0;
     call->client = client;
     call->sent = ngx_current_msec;
 

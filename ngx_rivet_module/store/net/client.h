@@ -15,6 +15,7 @@ typedef struct {
     ngx_str_t  ca; /* with a NUL after it; empty for the system's */
     ngx_uint_t connections;
     ngx_msec_t connect_timeout;
+    ngx_flag_t guarded; /* by ngx_rivet_address_is_allowed() */
 
     CURL     **spare;
     ngx_uint_t spares;
@@ -47,6 +48,7 @@ struct ngx_rivet_call_s {
     const char *failure; /* of status 0: the kind, then the particulars */
     char        detail[CURL_ERROR_SIZE];
     unsigned    too_large : 1;
+    unsigned    forbidden : 1; /* an address was left out */
 
     ngx_rivet_client_t *client;
     CURL               *easy;
