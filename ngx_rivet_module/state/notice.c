@@ -24,23 +24,39 @@ ngx_rivet_worker_subject(ngx_pool_t *pool, const ngx_str_t *worker)
 }
 
 
+static void
+ngx_rivet_notice_on_published(ngx_rivet_publication_t *p)
+{
+    ngx_rivet_transfer_t *t = p->data;
+
+    t->publishing = 0;
+
+    if (t->end.timer_set) {
+        ngx_rivet_transfer_end(t);
+    }
+}
+
+
 void
-ngx_rivet_notice_alarm_set(ngx_rivet_saved_t *saved, ngx_pool_t *pool,
-                           uint64_t time)
+ngx_rivet_notice_alarm_set(ngx_rivet_transfer_t *t)
 {
     static const ngx_str_t subject = ngx_string(NGX_RIVET_ALARM_SUBJECT);
 
     ngx_rivet_json_t *data;
 
-    if (time > ngx_rivet_wall_clock() + NGX_RIVET_ALARM_SOON) {
+    if (t->next.alarm > ngx_rivet_wall_clock() + NGX_RIVET_ALARM_SOON) {
         return;
     }
 
-    data = ngx_rivet_json_new(pool, NGX_RIVET_JSON_OBJECT);
+    data = ngx_rivet_json_new(t->pool, NGX_RIVET_JSON_OBJECT);
 
-    ngx_rivet_json_set_uint(data, "alarm", time);
+    ngx_rivet_json_set_uint(data, "alarm", t->next.alarm);
 
-    (void) ngx_rivet_bus_publish(saved->bus, &subject, data, NULL);
+    t->publication.handler = ngx_rivet_notice_on_published;
+    t->publication.data = t;
+    t->publishing =
+        ngx_rivet_bus_publish(t->saved->bus, &subject, data, &t->publication)
+        == NGX_OK;
 }
 
 

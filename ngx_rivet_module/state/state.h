@@ -77,6 +77,9 @@ struct ngx_rivet_transfer_s {
     ngx_rivet_op_t   *op;
     ngx_rivet_edit_t *edit;
     ngx_event_t       end;
+
+    ngx_rivet_publication_t publication; /* of a new alarm */
+    ngx_flag_t              publishing;
 };
 
 

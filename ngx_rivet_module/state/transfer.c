@@ -7,6 +7,9 @@
 /* In each process. A body is copied a few times on its way. */
 #define NGX_RIVET_TRANSFERS_MAX ((size_t) 32 * 1024 * 1024)
 
+/* How long a stored save waits for the event that tells of its alarm. */
+#define NGX_RIVET_TRANSFER_PUBLISH_WAIT 3000
+
 
 void
 ngx_rivet_transfer_cancel(ngx_rivet_transfer_t *t)
@@ -31,6 +34,7 @@ ngx_rivet_transfer_cleanup(void *data)
     ngx_rivet_transfer_t *t = data;
 
     ngx_rivet_transfer_cancel(t);
+    ngx_rivet_bus_cancel(t->saved->bus, &t->publication);
 
     t->saved->held -= t->held;
 }
@@ -95,7 +99,12 @@ ngx_rivet_transfer_end(ngx_rivet_transfer_t *t)
 {
     ngx_rivet_transfer_cancel(t);
 
-    ngx_post_event(&t->end, &ngx_posted_events);
+    if (t->publishing && t->result == NGX_RIVET_TRANSFER_OK) {
+        ngx_add_timer(&t->end, NGX_RIVET_TRANSFER_PUBLISH_WAIT);
+
+    } else {
+        ngx_post_event(&t->end, &ngx_posted_events);
+    }
 }
 
 

@@ -58,10 +58,6 @@ ngx_rivet_write_succeed(ngx_rivet_transfer_t *t, ngx_rivet_op_t *op)
         }
     }
 
-    if (t->next.alarm && t->next.alarm_version == t->next.version) {
-        ngx_rivet_notice_alarm_set(t->saved, t->pool, t->next.alarm);
-    }
-
     t->written(t);
 }
 
@@ -186,11 +182,19 @@ ngx_rivet_transfer_mark(ngx_rivet_transfer_t *t, uint64_t delay,
 
 
 static void
+ngx_rivet_write_on_alarm_entered(ngx_rivet_transfer_t *t)
+{
+    ngx_rivet_notice_alarm_set(t);
+    ngx_rivet_write_send(t);
+}
+
+
+static void
 ngx_rivet_write_enter_alarm(ngx_rivet_transfer_t *t)
 {
     if (t->next.alarm && t->next.alarm_version == t->next.version) {
         ngx_rivet_write_entry(t, t->next.alarm, t->next.version,
-                              ngx_rivet_write_send);
+                              ngx_rivet_write_on_alarm_entered);
 
     } else {
         ngx_rivet_write_send(t);

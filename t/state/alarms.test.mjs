@@ -16,13 +16,15 @@ async function setUp(t, options) {
 }
 
 describe('an alarm', { concurrency: 3 }, () => {
-  test('wakes a sleeping actor, not early, also if the gateway that took it is gone, and again until it is cleared', async (t) => {
-    const { lab, gw, other } = await setUp(t);
+  test('wakes a sleeping actor, not early, also if the gateway that took it dies at once, and again until it is cleared', async (t) => {
+    const { lab, proxy, gw, other } = await setUp(t);
     const stream = await listenAs(other, 'w1');
-    const alarm = Date.now() + 1500;
-    await save(gw, 'a1', await moveTo(gw, 'a1', 'w1'), 'data', { alarm });
-    await sleepOn(gw, 'a1');
+    const first = await moveTo(gw, 'a1', 'w1');
+    proxy.rule({ method: 'PUT', key: /^batches\// }, { delay: 300 });
+    const alarm = Date.now() + 4000;
+    await save(gw, 'a1', first, 'data', { alarm });
     await gw.stop('SIGKILL');
+    await sleepOn(other, 'a1');
 
     assert.deepEqual(await nextNotice(stream), { actor: 'a1', generation: 3, alarm, gateway: 'b' });
     assert.ok(Date.now() >= alarm);
@@ -31,6 +33,17 @@ describe('an alarm', { concurrency: 3 }, () => {
     assert.equal((await nextNotice(stream)).alarm, alarm);
     await save(other, 'a1', held, 'done');
     await untilNoEntries(lab);
+  });
+
+  test('is stored although no event can be', async (t) => {
+    const { proxy, gw } = await setUp(t);
+    const first = await moveTo(gw, 'a1', 'w1');
+    const slow = proxy.rule({ method: 'PUT', key: /^batches\// }, { hold: true });
+    const held = await save(gw, 'a1', first, '', { alarm: 1 });
+    proxy.rule({ method: 'PUT', key: /^batches\// }, { status: 403 });
+    slow.release();
+    await save(gw, 'a1', held, '', { alarm: 2 });
+    assert.equal((await takeOver(gw, 'a1', 'w1', 1)).alarm, 2);
   });
 
   test('that was moved or cleared does not fire, even if its entry could not be deleted', async (t) => {
