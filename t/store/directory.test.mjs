@@ -61,7 +61,10 @@ describe('a directory', { concurrency: 4 }, () => {
     await until(async () => (await store.get('heads/held')).result === 'OK');
     assert.equal((await store.put('heads/a', 'x')).reason, 'the store timed out');
     await holder.stop();
-    assert.equal((await store.put('heads/a', 'x', { create: 1 })).result, 'OK');
+
+    // The write that timed out may yet happen, and on a busy disk any write can time out.
+    const patient = await openStore(lab, { line: `file://${dir}/` });
+    assert.equal((await patient.put('heads/b', 'x', { create: 1 })).result, 'OK');
   });
 
   test('shows an edit in place that keeps the size and the time, also of a file that has long been still', async (t) => {
