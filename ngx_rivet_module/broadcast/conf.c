@@ -2,6 +2,7 @@
 
 #include "broadcast/read/pace.h"
 #include "core/conf.h"
+#include "store/net/address.h"
 #include "store/net/endpoint.h"
 
 
@@ -29,7 +30,9 @@ ngx_rivet_bus_time_or_off(ngx_conf_t *cf, ngx_str_t *value, void *field)
 static ngx_int_t
 ngx_rivet_bus_url(ngx_conf_t *cf, ngx_str_t *value, void *field)
 {
-    ngx_str_t           *url = field;
+    ngx_int_t            rc;
+    ngx_str_t            host, *url = field;
+    ngx_addr_t           address;
     ngx_rivet_endpoint_t endpoint;
 
     *url = *value;
@@ -38,8 +41,24 @@ ngx_rivet_bus_url(ngx_conf_t *cf, ngx_str_t *value, void *field)
         url->len--;
     }
 
-    return ngx_rivet_url_is_valid(url)
-               ? ngx_rivet_endpoint_parse(&endpoint, value, cf->pool)
+    rc = ngx_rivet_url_is_valid(url)
+             ? ngx_rivet_endpoint_parse(&endpoint, value, cf->pool)
+             : NGX_DECLINED;
+    if (rc != NGX_OK) {
+        return rc;
+    }
+
+    host = endpoint.name;
+
+    if (host.data[0] == '[') {
+        host = (ngx_str_t){ host.len - 2, host.data + 1 };
+    }
+
+    /* such as the 0.0.0.0 of a "listen", to which no peer would send */
+
+    return ngx_parse_addr(cf->pool, &address, host.data, host.len) != NGX_OK
+                   || ngx_rivet_address_is_allowed(address.sockaddr, NULL)
+               ? NGX_OK
                : NGX_DECLINED;
 }
 

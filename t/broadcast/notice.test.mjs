@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { Node, apiSite, batchOf } from './node.mjs';
 import { acquainted, describeNotice, forge, sendNotice, startPeers } from './peer.mjs';
-import { createLab, deferred, mutant, range, until } from '../lib/index.mjs';
+import { certificate } from '../lib/certificate.mjs';
+import { createLab, deferred, mutant, range, until, withMacros } from '../lib/index.mjs';
 
 // With these, a gateway learns of nothing by polling once it has joined.
 const deaf = { timing: 'poll=10m max_lag=off hint=off' };
@@ -249,6 +250,38 @@ describe('notices', { concurrency: 3 }, () => {
     await b.gateway.reload({ server: apiSite().server.replace('off', 'tokens'), files: { tokens: '0123456789abcdef\n' } });
     assert.equal((await b.gateway.get('/status')).status, 401);
     assert.deepEqual(await publishAndWait(a, 1), { applied: ['b'], unconfirmed: [] });
+  });
+
+  test('an https:// peer gets notices only if its certificate is trusted, and is for its name', async (t) => {
+    const lab = await createLab(t);
+    const [trusted, unknown] = await Promise.all(range(2).map(() => certificate(lab, 'localhost')));
+    const peers = await Promise.all([['good', trusted, 'localhost'], ['misnamed', trusted], ['unknown', unknown, 'localhost']]
+      .map(async ([name, tls, host]) => (await startPeers(lab, [name], { tls, host }))[0]));
+
+    // This file stands in for the system's authorities.
+    const module = await mutant('broadcast/notice/sender.c', 'sender->logs = logs;', 'sender->logs = logs; ngx_str_set(&sender->client.ca, "ca.pem");');
+    const a = await Node.start(lab, { module, files: { 'ca.pem': trusted.cert } });
+    await until(async () => (await publishAndWait(a, 1)).applied.includes('good'));
+    await until(() => a.logged(/did not confirm a notice: the certificate is not trusted/) === 2);
+    await peers[0].gateway.untilLog(new RegExp(`${peers[2].url}/notice" did not confirm a notice: the certificate is not trusted`));
+    assert.deepEqual(peers.map(({ notices }) => notices.length > 0), [true, false, false]);
+  });
+
+  test('no notice goes to an address that is forbidden, however the URL spells it', async (t) => {
+    // In this build, the range that is forbidden as link-local is 127.0/16.
+    const module = await withMacros('store/net/address.c', { NGX_RIVET_LINK_LOCAL: '0x7f00' });
+    const [lab, b] = await cluster(t, ['b']);
+    const hosts = ['127.0.0.1', '0x7f000001', '[::ffff:127.0.0.1]'];
+    const head = { ...await lab.bucket.json(`heads/${b.log}`), first: 1, last: 0 };
+    const a = await Node.start(lab, { module });
+    for (const [i, host] of hosts.slice(1).entries()) await lab.bucket.put(`heads/c${i}`, { ...head, url: b.url.replace(hosts[0], host) });
+    await a.polls();
+    assert.deepEqual(await publishAndWait(a, 1), { applied: [], unconfirmed: ['b', 'c0', 'c1'] });
+    await until(() => a.logged(/did not confirm a notice: its address is link-local/) === hosts.length);
+    assert.deepEqual(b.notices, []);
+    for (const host of hosts) {
+      assert.match((await lab.check({ module, node: `a url=http://${host}` })).output, /invalid parameter "url=/, host);
+    }
   });
 
   test('a URL that peers could not use is refused', async (t) => {

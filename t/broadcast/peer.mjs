@@ -2,6 +2,7 @@
 
 import { createHmac, generateKeyPairSync, sign } from 'node:crypto';
 import http from 'node:http';
+import https from 'node:https';
 import { Node } from './node.mjs';
 import { freePort, listen, readAll, until } from '../lib/index.mjs';
 
@@ -31,11 +32,11 @@ export class Peer extends Node {
   /** Returns the reply, or nothing to cut the connection. */
   fault = (text, forward) => forward();
 
-  static async start(lab, name, options) {
+  static async start(lab, name, { tls, host = '127.0.0.1', ...options } = {}) {
     const port = await freePort();
-    const url = `http://127.0.0.1:${port}`;
+    const url = `${tls ? 'https' : 'http'}://${host}:${port}`;
     const peer = Object.assign(new Peer(), await Node.create(lab, { node: `${name} url=${url}/`, ...options }), { name, url });
-    const relay = http.createServer((req, res) => peer.#relay(req, res).catch(() => req.socket.destroy()));
+    const relay = (tls ? https : http).createServer({ ...tls }, (req, res) => peer.#relay(req, res).catch(() => req.socket.destroy()));
     await listen(relay, port, '127.0.0.1');
     peer.unplug = () => relay.close().closeAllConnections();
     lab.defer(peer.unplug);

@@ -12,7 +12,8 @@
 
 #define NGX_RIVET_URL_RULE                                                     \
     "an http:// or https:// URL of at most 128 characters, "                   \
-    "with no user, query or fragment"
+    "with no user, query or fragment, and no link-local, multicast or " \
+    "unspecified address"
 
 
 /* All zeros if the head says nothing. There is no URL without a key. */

@@ -322,6 +322,7 @@ ngx_rivet_sender_create(ngx_rivet_logs_t *logs, ngx_pool_t *pool)
         sender->logs = logs;
         sender->client.connections = NGX_RIVET_SENDER_KEPT;
         sender->client.connect_timeout = NGX_RIVET_NOTICE_WAIT;
+        sender->client.guarded = 1;
 
         ngx_queue_init(&sender->sendings);
     }
