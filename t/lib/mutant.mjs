@@ -7,7 +7,8 @@ const sourceOf = (file) => fs.readFileSync(path.join(root, 'ngx_rivet_module', f
 
 /** Builds the module with `source` in the place of `file`, and returns its path, for a gateway's `module` option. */
 async function buildWith(file, source) {
-  const dir = path.join(build, 'mutants', createHash('sha256').update(source).digest('hex').slice(0, 12));
+  // Test files run at the same time, so each has builds of its own.
+  const dir = path.join(build, 'mutants', createHash('sha256').update(process.argv[1] + source).digest('hex').slice(0, 12));
   fs.mkdirSync(dir, { recursive: true });
   fs.writeFileSync(path.join(dir, 'mutant.c'), source);
   await mustRun('make', ['mutant', `MUTANT=${dir}`, `ORIGINAL=ngx_rivet_module/${file}`], { cwd: root });

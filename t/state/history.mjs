@@ -1,4 +1,11 @@
-// Checks what workers were told against what was kept.
+// Checks what workers were told against what was kept, and builds modules that must fail that check.
+
+import { mutant } from '../lib/index.mjs';
+
+export const withoutFence = () => mutant('state/write.c', 't->op->if_match = t->old.etag;', '');
+
+/** A build that takes an unsure write for done whenever the C expression `done` holds. */
+export const withReadBack = (done) => mutant('state/write.c', 'found && ngx_rivet_text_equal(&op->body, &t->body)', done);
 
 /**
  * Returns what is wrong, a line each.

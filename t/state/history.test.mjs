@@ -3,8 +3,8 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { untilReady } from '../lib/api.mjs';
-import { createLab, mutant, random, range, signal, sleep, until } from '../lib/index.mjs';
-import { checkHistory } from './history.mjs';
+import { createLab, random, range, signal, sleep, until } from '../lib/index.mjs';
+import { checkHistory, withoutFence, withReadBack } from './history.mjs';
 import { entryKey, moveTo, ok, stateSite, unframe } from './site.mjs';
 import { ListWorker } from './worker.mjs';
 
@@ -187,15 +187,13 @@ describe('kills, freezes and store faults', { concurrency: 2 }, () => {
     assert.ok(Object.values(counts).every((n) => n > 0));
   });
 
-  const readBack = 'found && ngx_rivet_text_equal(&op->body, &t->body)';
-
-  for (const [variant, from, to, fault] of [
-    ['without the fence', 't->op->if_match = t->old.etag;', '', /^old owner: /m],
-    ['that takes an unsure write for done', readBack, 'found', /^(lost|old owner): /m],
-    ['that takes an unsure write for lost', readBack, '0', /^stale: /m],
+  for (const [variant, build, fault] of [
+    ['without the fence', withoutFence, /^old owner: /m],
+    ['that takes an unsure write for done', () => withReadBack('found'), /^(lost|old owner): /m],
+    ['that takes an unsure write for lost', () => withReadBack('0'), /^stale: /m],
   ]) {
     test(`show the fault of a build ${variant}`, async (t) => {
-      const cluster = await Cluster.start(t, 14, await mutant('state/write.c', from, to));
+      const cluster = await Cluster.start(t, 14, await build());
       await cluster.run(strikes.slice(0, 2));
       assert.match(checkHistory(cluster.history).join('\n'), fault);
     });

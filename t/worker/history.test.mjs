@@ -3,8 +3,8 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { keyedId } from '../client/site.mjs';
-import { createLab, mutant, random, range, signal, sleep, until } from '../lib/index.mjs';
-import { checkHistory } from '../state/history.mjs';
+import { createLab, random, range, signal, sleep, until } from '../lib/index.mjs';
+import { checkHistory, withoutFence, withReadBack } from '../state/history.mjs';
 import { act, asWorker, launcher, notes, site } from './cluster.mjs';
 
 const patience = { timeout: 90000, every: 50 };
@@ -201,12 +201,12 @@ describe('kills, freezes and store faults, under a RivetKit app,', { concurrency
     assert.ok(Object.values(counts).every((count) => count > 0));
   });
 
-  for (const [lacking, from, to, fault] of [
-    ['the fence', 't->op->if_match = t->old.etag;', ';', /^old owner: /m],
-    ['the read-back', 'found && ngx_rivet_text_equal(&op->body, &t->body)', '(found)', /^lost: /m],
+  for (const [lacking, build, fault] of [
+    ['the fence', withoutFence, /^old owner: /m],
+    ['the read-back', () => withReadBack('found'), /^lost: /m],
   ]) {
     test(`make a build without ${lacking} fail`, async (t) => {
-      const cluster = await Cluster.start(t, await mutant('state/write.c', from, to));
+      const cluster = await Cluster.start(t, await build());
       cluster.actors = [];
       await cluster.delayCommit();
       assert.match((await cluster.faults()).join('\n'), fault);
