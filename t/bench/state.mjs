@@ -5,39 +5,40 @@ import fs from 'node:fs';
 import http from 'node:http';
 import { untilReady } from '../lib/api.mjs';
 import { inParallel, range, until } from '../lib/index.mjs';
-import { createCluster, directorySite, listenAs, moveTo, ok, save, stateSite, takeOver } from '../state/site.mjs';
+import { createCluster, directorySite, entryKey, frame, listenAs, moveTo, ok, save, stateSite, takeOver } from '../state/site.mjs';
 import { cpuPer, percentile, scaled } from './measure.mjs';
 import { figure } from './report.mjs';
 
 const stores = {
   directory(lab) {
     const dir = `${lab.dir}/store`;
-    fs.mkdirSync(`${dir}/actors`, { recursive: true });
-    return { site: directorySite(dir), record: (id, json) => fs.writeFileSync(`${dir}/actors/${id}`, JSON.stringify(json)) };
+    for (const folder of ['actors', 'alarms', 'state/heads']) fs.mkdirSync(`${dir}/${folder}`, { recursive: true });
+    return { site: directorySite(dir), put: (key, body) => fs.writeFileSync(`${dir}/${key}`, body) };
   },
-  S3: (lab) => ({ site: stateSite(), record: (id, json) => lab.bucket.put(`actors/${id}`, json) }),
+  S3: (lab) => ({ site: stateSite(), put: (key, body) => lab.bucket.put(key, body) }),
 };
 
-/** For each store, gives `measure` a gateway, calls on kept connections, and `count` actors that w1 has taken over. */
-async function onEachStore(lab, count, measure) {
-  const agent = new http.Agent({ keepAlive: true });
-  lab.defer(() => agent.destroy());
+/** For each store, gives `measure` a gateway that knows worker w1, and a way to write objects behind its back. */
+async function onEachStore(lab, measure) {
   for (const [name, open] of Object.entries(stores)) {
-    const { site, record } = open(lab);
+    const { site, put } = open(lab);
     const gateway = await lab.gateway({ ...site, server: `keepalive_requests 1000000; access_log off; ${site.server}`, processes: 1 });
-    const api = { post: (path) => gateway.post(path, '', { agent }), put: (path, body) => gateway.put(path, body, { agent }) };
     await untilReady(gateway);
     ok(await gateway.put('/_rivet/workers/w1', { address: '127.0.0.1:1' }));
-    const actors = await inParallel(range(count), 16, async (i) => {
-      await record(`a${i}`, { worker_id: 'w1', generation: 1, create_id: 'c' });
-      return { id: `a${i}`, held: await takeOver(api, `a${i}`, 'w1', 1) };
-    });
-    await measure({ name, gateway, api, actors, record });
+    await measure({ name, gateway, put });
     await gateway.stop();
   }
 }
 
-export const saves = (lab) => onEachStore(lab, 16, async ({ name, gateway, api, actors }) => {
+export const saves = (lab) => onEachStore(lab, async ({ name, gateway, put }) => {
+  const agent = new http.Agent({ keepAlive: true });
+  lab.defer(() => agent.destroy());
+  const api = { put: (path, body) => gateway.put(path, body, { agent }) };
+  const actors = await Promise.all(range(16).map(async (i) => {
+    await put(`actors/a${i}`, JSON.stringify({ worker_id: 'w1', generation: 1, create_id: 'c' }));
+    return { id: `a${i}`, held: await takeOver(gateway, `a${i}`, 'w1', 1) };
+  }));
+
   const [data, rounds, start] = [Buffer.alloc(4096), scaled(250), performance.now()];
   const cost = await cpuPer(gateway, async () => {
     await Promise.all(actors.map(async (actor) => {
@@ -49,36 +50,31 @@ export const saves = (lab) => onEachStore(lab, 16, async ({ name, gateway, api, 
   figure(`${name}: gateway CPU per save`, cost, 'µs');
 });
 
-export const alarms = (lab) => onEachStore(lab, scaled(10000), async ({ name, gateway, api, actors, record }) => {
+// The sleeping actors are written straight to the store: through the API, that would take most of the row's time.
+export const alarms = (lab) => onEachStore(lab, async ({ name, gateway, put }) => {
+  const actors = range(scaled(10000)).map((i) => `a${i}`);
   const stream = await listenAs(gateway, 'w1');
   const start = Date.now();
-  const sample = actors.slice(0, actors.length / 20);
-  await inParallel(sample, 16, async (actor) => {
-    actor.held = await save(api, actor.id, actor.held, '', { alarm: start + 1e7 });
+  await inParallel(actors, 16, (actor) => put(`actors/${actor}`, JSON.stringify({ worker_id: null, generation: 2 })));
+
+  // Twice as many writes are to come.
+  const second = Date.now() + Math.ceil(2.5 * (Date.now() - start)) + 3000;
+  await inParallel(actors, 16, async (actor, i) => {
+    const alarm = second + i % 1000;
+    await put(`state/heads/${actor}`, frame({ format: 1, generation: 1, version: 1, born: 0, alarm_version: 1, alarm }));
+    await put(entryKey(alarm, 1, actor), '');
   });
-  // Far enough ahead for all of them to be set.
-  const second = Date.now() + 40 * (Date.now() - start) + 2000;
-  await inParallel(actors, 16, async ({ id, held }, i) => {
-    await save(api, id, held, '', { alarm: second + i % 1000 });
-    await record(id, { worker_id: null, generation: 2, create_id: 'c' });
-  });
+  ok(await gateway.post('/_rivet/publish/alarm.set', { alarm: second }));
   assert.ok(Date.now() < second, 'the alarms were not all set in time');
 
   const late = new Map();
-  const due = [];
+  let last;
   await until(() => {
-    for (const notice of stream.notices()) {
-      if (!late.has(notice.actor)) due.push(notice);
-      late.set(notice.actor, late.get(notice.actor) ?? Date.now() - notice.alarm);
-    }
+    for (last of stream.notices()) late.set(last.actor, late.get(last.actor) ?? Date.now() - last.alarm);
     stream.events.length = 0;
     return late.size === actors.length;
   }, { timeout: second - Date.now() + 300000, every: 20 });
-  await inParallel(due, 16, async ({ actor, generation, alarm }) => {
-    const held = await takeOver(api, actor, 'w1', generation);
-    assert.equal(held.alarm, alarm);
-    await save(api, actor, held, '');
-  });
+  assert.equal((await takeOver(gateway, last.actor, 'w1', last.generation)).alarm, last.alarm);
   figure(`${name}: alarms that fired`, late.size, '', { atLeast: actors.length });
   figure(`${name}: the first, after its time`, Math.min(...late.values()), 'ms', { atMost: 2000 });
   figure(`${name}: the last, after its time`, percentile(late.values(), 100), 'ms');
