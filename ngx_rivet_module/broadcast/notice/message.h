@@ -12,7 +12,7 @@
 
 #define NGX_RIVET_URL_RULE                                                     \
     "an http:// or https:// URL of at most 128 characters, "                   \
-    "with no user, query or fragment, and no link-local, multicast or " \
+    "with no user, query or fragment, and no link-local, multicast or "        \
     "unspecified address"
 
 
