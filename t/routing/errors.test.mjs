@@ -2,8 +2,10 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { until } from '../lib/index.mjs';
-import { assertUnavailable, routedLab } from './site.mjs';
+import { metric } from '../lib/api.mjs';
+import { certificate } from '../lib/certificate.mjs';
+import { createLab, until } from '../lib/index.mjs';
+import { assertUnavailable, routedGateway, routedLab } from './site.mjs';
 
 process.env.RIVET_LOG_LEVEL = 'silent';
 
@@ -34,8 +36,29 @@ test('a request to an unreachable worker logs two errors', async (t) => {
   const { gw, w1 } = await routedLab(t, { route: 'rivet_timeout 1s;' });
   await w1.down();
   assert.equal((await gw.get('/gateway/a1/')).status, 503);
-  assert.ok(gw.log.match(/connect\(\) failed/g).length > 5, 'it was tried again and again');
+  assert.ok(await metric(gw, 'rivet_replays_total') > 4, 'it was tried again and again');
   assert.deepEqual(gw.log.match(/(?<=\[error\].*)(connect\(\) failed|is unavailable)/g), ['connect() failed', 'is unavailable']);
+});
+
+test('a request to a worker whose certificate is wrong logs two errors', async (t) => {
+  const lab = await createLab(t);
+  const { file, ...tls } = await certificate(lab, 'other.test');
+  await lab.actor('a1', await lab.worker('w1', { tls }));
+  const gw = await routedGateway(lab, { scheme: 'https', http: `rivet_timeout 2s; proxy_ssl_verify on; proxy_ssl_trusted_certificate ${file};` });
+  assert.equal((await gw.get('/gateway/a1/')).status, 503);
+  assert.ok(await metric(gw, 'rivet_replays_total') > 2, 'it was tried again and again');
+  assert.deepEqual(gw.log.match(/(?<=\[error\].*)(does not match|is unavailable)/g), ['does not match', 'is unavailable']);
+});
+
+test('a worker that is reached at last, and then fails, is logged', async (t) => {
+  const { gw, w1 } = await routedLab(t);
+  await w1.down();
+  const answer = gw.get('/gateway/a1/');
+  await until(async () => await metric(gw, 'rivet_replays_total') > 1);
+  w1.refuse = ({ req }) => Boolean(req.socket.destroy());
+  await w1.up();
+  assert.equal((await answer).status, 502);
+  assert.match(gw.log, /\[error\].* while reading response header from upstream/);
 });
 
 test('a socket that is denied closes as a matter of policy', async (t) => {

@@ -1,6 +1,13 @@
 #include "http/hooks/attempt.h"
 
 
+typedef struct {
+    ngx_http_request_t        *request;
+    ngx_output_chain_filter_pt filter;
+    void                      *ctx;
+} ngx_http_rivet_output_t;
+
+
 static ngx_int_t
 ngx_http_rivet_init_upstream(ngx_conf_t *cf, ngx_http_upstream_srv_conf_t *uscf)
 {
@@ -51,6 +58,53 @@ ngx_http_rivet_forbid_retry(ngx_peer_connection_t *pc)
 {
     pc->tries = 0;
     pc->cached = 0;
+}
+
+
+void
+ngx_http_rivet_log_errors(ngx_http_request_t *r)
+{
+    ngx_http_core_loc_conf_t *clcf;
+
+    clcf = ngx_http_get_module_loc_conf(r, ngx_http_core_module);
+    ngx_set_connection_log(r->connection, clcf->error_log);
+}
+
+
+static ngx_int_t
+ngx_http_rivet_connected(void *data, ngx_chain_t *in)
+{
+    ngx_http_rivet_output_t *output = data;
+
+    ngx_http_rivet_log_errors(output->request);
+
+    return output->filter(output->ctx, in);
+}
+
+
+ngx_int_t
+ngx_http_rivet_connect_quietly(ngx_http_request_t *r)
+{
+    ngx_log_t               *log = r->connection->log;
+    ngx_output_chain_ctx_t  *chain = &r->upstream->output;
+    ngx_http_rivet_output_t *output;
+
+    output = ngx_palloc(r->pool, sizeof(ngx_http_rivet_output_t));
+    if (output == NULL) {
+        return NGX_ERROR;
+    }
+
+    *output =
+        (ngx_http_rivet_output_t){ r, chain->output_filter, chain->filter_ctx };
+
+    chain->output_filter = ngx_http_rivet_connected;
+    chain->filter_ctx = output;
+
+    if (log->log_level >= NGX_LOG_ERR && log->log_level < NGX_LOG_DEBUG) {
+        log->log_level = NGX_LOG_CRIT;
+    }
+
+    return NGX_OK;
 }
 
 

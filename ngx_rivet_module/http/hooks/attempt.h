@@ -55,14 +55,14 @@ ngx_int_t ngx_http_rivet_set_balancer(ngx_http_upstream_srv_conf_t  *uscf,
 void ngx_http_rivet_forbid_retry(ngx_peer_connection_t *pc);
 
 /*
- * From peer.get: a failure to connect is logged as "info". The second, for when
- * the worker has answered, makes failures errors again.
+ * From peer.get: errors are left out of the request's log until nginx begins
+ * to send, which it does through u->output once the connection and its TLS
+ * handshake stand. The second is for peer.free, in case it never does.
  *
- * Test: routing/errors, "a request to an unreachable worker logs two errors"
+ * Test: routing/errors, "logs two errors"
  */
-#define ngx_http_rivet_connect_quietly(pc) (pc)->log_error = NGX_ERROR_INFO
-#define ngx_http_rivet_log_failures(u)                                         \
-    (u)->peer.connection->log_error = NGX_ERROR_ERR
+ngx_int_t ngx_http_rivet_connect_quietly(ngx_http_request_t *r);
+void      ngx_http_rivet_log_errors(ngx_http_request_t *r);
 
 /*
  * From peer.free, after a failed connection: would nginx go on to answer with a

@@ -44,8 +44,11 @@ ngx_http_rivet_balancer_get(ngx_peer_connection_t *pc, void *data)
 
     /* one line for each request is enough */
 
-    if (attempt->proxy->failure.cause == NGX_RIVET_CAUSE_UNREACHABLE) {
-        ngx_http_rivet_connect_quietly(pc);
+    if (attempt->proxy->failure.cause == NGX_RIVET_CAUSE_UNREACHABLE
+        && ngx_http_rivet_connect_quietly(attempt->proxy->ctx->request)
+               != NGX_OK)
+    {
+        return NGX_ERROR;
     }
 
     attempt->conn =
@@ -106,6 +109,10 @@ ngx_http_rivet_balancer_free(ngx_peer_connection_t *pc, void *data,
 {
     ngx_http_rivet_attempt_t *attempt = data;
     ngx_http_upstream_t      *u = attempt->upstream;
+
+    if (attempt->proxy->failure.text) {
+        ngx_http_rivet_log_errors(attempt->proxy->ctx->request);
+    }
 
     ngx_http_rivet_unwatch(attempt);
     ngx_http_rivet_count_end(attempt, (state & NGX_PEER_FAILED) != 0);

@@ -191,8 +191,6 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_attempt_t *attempt,
 
     attempt->idle = ngx_http_rivet_forward_idle(u, attempt->conf->idle);
 
-    ngx_http_rivet_log_failures(u);
-
     if (attempt->peer->down) {
         attempt->peer->down = 0;
         ngx_rivet_topic_tell(ngx_rivet_worker_topic(attempt->peer->ref));
