@@ -140,7 +140,7 @@ class Worker:
         if self.draining or (capacity and actor not in self.counters
                              and len(self.counters) + len(self.taking) > capacity):
             if now() < self.lease_end:
-                await self.release(actor)
+                await self.release(actor, generation)
             return
         status, answer = await self.call("POST", f"state/{actor}?worker={me}&generation={generation}")
         if status == 200 and self.id == me:
@@ -235,11 +235,11 @@ class Worker:
             counter.sockets.discard(socket)
         return socket
 
-    async def release(self, actor: str, heir: str | None = None) -> None:
-        status, _ = await self.call("PUT", f"actors/{actor}?from={self.id}", {"worker_id": heir},
-                                    until=now() + self.lease)
+    async def release(self, actor: str, generation: int, heir: str | None = None) -> None:
+        status, _ = await self.call("PUT", f"actors/{actor}?from={self.id}&generation={generation}",
+                                    {"worker_id": heir}, until=now() + self.lease)
         if status == 409 and heir:
-            await self.release(actor)
+            await self.release(actor, generation)
 
     async def hand_over(self, counter: Counter, heir: str | None = None) -> None:
         if counter.stopped:
@@ -248,7 +248,7 @@ class Worker:
         async with counter.lock:
             self.stop(counter)
         if not (self.draining and counter.has_pool):  # or else retiring frees it
-            await self.release(counter.actor, heir)
+            await self.release(counter.actor, counter.generation, heir)
         if self.counters.get(counter.actor) is counter:
             del self.counters[counter.actor]
 

@@ -23,13 +23,11 @@ import { atMost, Signal } from './waiting.js';
 const internalError = new ActorError(500, 'actor.internal_error', "The actor failed. Its worker's log has the cause.");
 const noSockets = new ActorError(404, 'actor.no_websocket', 'The actor takes no WebSockets.');
 
-/**
- * @param {string} id
- * @param {string} worker
- * @param {string | null} [heir]
- * @returns {[string, string, { body: string }]}
- */
-export const releaseCall = (id, worker, heir = null) => ['PUT', `actors/${id}?from=${worker}`, { body: JSON.stringify({ worker_id: heir }) }];
+/** @type {(id: string, worker: string, generation: number) => string} For its owner to change an actor's record. */
+export const ownedPath = (id, worker, generation) => `actors/${id}?from=${worker}&generation=${generation}`;
+
+/** @param {string | null} [heir] */
+export const releaseTo = (heir = null) => ({ body: JSON.stringify({ worker_id: heir }) });
 
 export class Slot {
   /** Whether requests are let in. */
@@ -193,15 +191,11 @@ export class Slot {
 
   /** Drops the actor if its record has changed unnoticed. */
   async verify() {
-    const record = await this.#readRecord();
-    if (record && record.generation !== this.generation) this.drop(record.destroyed ? 'destroyed' : 'lost');
-  }
-
-  /** @returns {Promise<{ generation: number, destroyed?: boolean } | undefined>} */
-  async #readRecord() {
-    if (!this.owned) return undefined;
+    if (!this.owned) return;
     const reply = await this.#context.api.insist('GET', `actors/${this.id}`, {}, () => this.owned);
-    return reply.status === 200 ? { generation: 0, ...JSON.parse(reply.body.toString()) } : undefined;
+    if (reply.status !== 200) return;
+    const { generation = 0, destroyed } = JSON.parse(reply.body.toString());
+    if (generation !== this.generation) this.drop(destroyed ? 'destroyed' : 'lost');
   }
 
   /**
@@ -240,14 +234,12 @@ export class Slot {
     this.#gone.fire();
   }
 
-  /** An attempt whose answer was lost may have worked, and the actor may be back as a new generation. */
   async #changeRecord() {
-    const unchanged = async () => (await this.#readRecord())?.generation === this.generation;
     const { api, log } = this.#context;
-    /** @param {string} [heir] */
-    const release = (heir) => api.insist(...releaseCall(this.id, this.#worker, heir), unchanged);
-    let reply = await (this.#reason === 'destroyed' ? api.insist('DELETE', `actors/${this.id}?from=${this.#worker}`, {}, unchanged) : release(this.#heir));
-    if (reply.error === 'worker.not_ready') reply = await release();
+    /** @type {(method: string, options: { body?: string }) => ReturnType<Api['insist']>} */
+    const change = (method, options) => api.insist(method, ownedPath(this.id, this.#worker, this.generation), options, () => this.owned);
+    let reply = await (this.#reason === 'destroyed' ? change('DELETE', {}) : change('PUT', releaseTo(this.#heir)));
+    if (reply.error === 'worker.not_ready') reply = await change('PUT', releaseTo());
     if (reply.status === 401 || reply.status === 403) log(`actor ${this.id} cannot be given up: ${explain(reply)}`);
   }
 

@@ -9,7 +9,7 @@ import { Lease } from './lease.js';
 import { Notices } from './notices.js';
 import { refuse, refuseHandshake } from './replies.js';
 import { Shedder } from './shedder.js';
-import { releaseCall, Slot } from './slot.js';
+import { ownedPath, releaseTo, Slot } from './slot.js';
 import { atMost, Limit, Signal } from './waiting.js';
 
 /**
@@ -195,7 +195,7 @@ class Worker {
 
     let slot = this.#slots.get(id);
     if (!slot) {
-      if (this.#drained || this.#lease.full || this.#declining.has(id)) return this.#decline(id);
+      if (this.#drained || this.#lease.full || this.#declining.has(id)) return this.#decline(id, generation);
       if (this.#options.canStart?.() === false) return undefined;
       slot = new Slot(this.#context, worker, id, generation);
       this.#slots.set(id, slot);
@@ -211,10 +211,12 @@ class Worker {
   /**
    * Releases an actor that is wanted, but will not run here.
    * @param {string} id
+   * @param {number} generation
    */
-  async #decline(id) {
+  async #decline(id, generation) {
     if (!this.#declining.has(id)) {
-      this.#declining.set(id, this.#api.call(...releaseCall(id, this.#lease.id)).then(() => this.#declining.delete(id)));
+      const release = this.#api.call('PUT', ownedPath(id, this.#lease.id, generation), releaseTo());
+      this.#declining.set(id, release.then(() => this.#declining.delete(id)));
     }
     // A request that is still here when the worker has retired gets 504 in place of a replay.
     await (this.#drained ? Promise.race([this.#declining.get(id), this.#retired.fired]) : this.#declining.get(id));
