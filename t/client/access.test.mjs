@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { assertRefused } from '../lib/api.mjs';
-import { bearer, doorSite, keyedId, routed, token } from './site.mjs';
+import { bearer, clientSite, keyedId, routed, token } from './site.mjs';
 import { createLab, inParallel, range, until } from '../lib/index.mjs';
 
 const ray = /^[0-9a-f]{32}$/;
@@ -30,7 +30,7 @@ before(async () => {
   };
 
   const facts = '$rivet_operation|$rivet_actor|$rivet_namespace|$rivet_name|$rivet_key|$rivet_token';
-  const site = doorSite(`
+  const site = clientSite(`
     ${routed('/', 'proxy_hide_header x-none; client_max_body_size 1k;')}
     ${routed('/slow/', 'proxy_read_timeout 100ms;').replace('include rivet_params;', '')}
     ${routed('/cached/', 'proxy_cache cache; add_header x-cache $upstream_cache_status;')}
@@ -248,7 +248,7 @@ test('a failed handshake is answered 101 and closed with the reason', async () =
 test('a token file may be saved in any way, holds many tokens, and is read again on reload', async () => {
   const longest = 'x'.repeat(4096);
   const many = range(50000).map((i) => `token-${i}`).join('\n');
-  const own = await lab.gateway(doorSite(routed('/'), { tokens: `\ufefffirst\r\n\r\n # note\r  second \t\rthird # old\nha#sh\n${many}\n${longest}` }));
+  const own = await lab.gateway(clientSite(routed('/'), { tokens: `\ufefffirst\r\n\r\n # note\r  second \t\rthird # old\nha#sh\n${many}\n${longest}` }));
   const status = async (value) => (await own.get('/gateway/a1', { headers: { 'x-rivet-token': value } })).status;
   for (const good of ['first', 'second', 'third', 'ha#sh', 'token-0', 'token-49999', longest]) assert.equal(await status(good), 200, good);
   for (const bad of ['', '#', 'note', 'old', 'firs', 'firstx', 'First', 'token-50000']) assert.equal(await status(bad), 401, bad);
@@ -274,7 +274,7 @@ test('a wrong directive fails nginx -t and says what is expected', async () => {
     [routed('/', 'rivet_fallback @other;') + engine, /needs a "location @other"/],
     [routed('/', 'rivet_fallback @engine; rivet_create on;') + engine, /cannot be combined with "rivet_create on"/],
   ], 2, async ([server, message, tokens]) => {
-    const { ok, output } = await lab.check(doorSite(server, { tokens }));
+    const { ok, output } = await lab.check(clientSite(server, { tokens }));
     assert.equal(ok, false, server);
     assert.match(output, message);
     assert.doesNotMatch(output, /secret/);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { assertRefused } from '../lib/api.mjs';
-import { bearer, doorSite, keyedId, keys, routed, token } from './site.mjs';
+import { bearer, clientSite, keyedId, keys, routed, token } from './site.mjs';
 import { createLab } from '../lib/index.mjs';
 
 const odd = 'a/b+c=@//?%d';
@@ -13,7 +13,7 @@ before(async () => {
   proxy = await lab.proxy();
   worker = await lab.worker('w1');
   await Promise.all(['a1', 'a2', 'secret'].map((id) => lab.actor(id, worker, { generation: 3 })));
-  const site = doorSite(`
+  const site = clientSite(`
     ${routed('/', 'rivet_create on;')}
     ${routed('/api/rivet/')}
     ${routed('/only/gateway/')}

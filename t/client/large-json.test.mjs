@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { test } from 'node:test';
-import { doorSite, routed } from './site.mjs';
+import { clientSite, routed } from './site.mjs';
 import { apiSite, metrics, untilReady } from '../lib/api.mjs';
 import { createLab, range, until } from '../lib/index.mjs';
 
@@ -44,26 +44,28 @@ for (const [name, [batch, count]] of Object.entries(batches)) {
   });
 }
 
+const bytesRead = (gw) => Number(/rchar: (\d+)/.exec(fs.readFileSync(`/proc/${gw.pids[0]}/io`, 'latin1'))[1]);
+
+// The last of each counts the calls that have been parsed. A REST call's body is read back from a file.
 const calls = {
-  'a publication': ['/_rivet/publish/a', () => zeros(65536)],
-  'a REST call': ['/actors', (n) => `{"name":"n","key":"k${n}","x":${zeros(65000)}}`],
+  'a publication': ['/_rivet/publish/a', () => zeros(65536), async (gw) => (await metrics(gw)).rivet_events_published_total],
+  'a REST call': ['/actors', (n) => `{"name":"n","key":"k${n}","x":${zeros(65000)}}`, (gw) => bytesRead(gw) / 65000],
 };
 
-for (const [name, [path, body]] of Object.entries(calls)) {
+for (const [name, [path, body, parsed]] of Object.entries(calls)) {
   test(`${name} that waits for the store holds a few times its body`, async (t) => {
     const lab = await createLab(t);
     const proxy = await lab.proxy();
     await lab.worker('w1');
-    const site = doorSite(apiSite() + routed('/', 'rivet_create on;', { tokens: 'off' }));
+    const site = clientSite(apiSite() + routed('/', 'rivet_create on;', { tokens: 'off' }));
     const gw = await lab.gateway({ ...site, ...options, via: proxy });
     await untilReady(gw);
     assert.equal((await gw.post(path, body('first'))).status, 200);
     const before = peak(gw);
     const hold = proxy.rule({ method: 'PUT' }, { hold: 'request' });
-    const read = () => Number(/rchar: (\d+)/.exec(fs.readFileSync(`/proc/${gw.pids[0]}/io`, 'latin1'))[1]);
-    const start = read();
+    const start = await parsed(gw);
     const answers = Promise.all(range(50).map((n) => gw.post(path, body(n))));
-    await until(() => read() - start > 50 * 65000, { what: 'the bodies to be read back from their files' });
+    await until(async () => await parsed(gw) - start >= 50, { what: 'the bodies to be parsed' });
     hold.release();
     assert.deepEqual((await answers).map(({ status }) => status), Array(50).fill(200));
     const times = (peak(gw) - before) / (50 * 65536);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { doorSite, routed } from './site.mjs';
+import { clientSite, routed } from './site.mjs';
 import { createLab, freePort, mutant, until } from '../lib/index.mjs';
 
 // Each part would show by itself if masking stopped at a slash or an escape.
@@ -18,7 +18,7 @@ async function logsOf(t, module) {
   const nobody = await freePort();
   const gw = await lab.gateway({
     module,
-    ...doorSite(`
+    ...clientSite(`
       log_subrequest on; rewrite_log on;
       ${routed('/')}
       ${routed('/own/', 'error_log own.log info;')}

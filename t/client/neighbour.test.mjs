@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { doorSite, routed } from './site.mjs';
+import { clientSite, routed } from './site.mjs';
 import { apiSite } from '../lib/api.mjs';
 import { createLab, freePort, raw, request2, until } from '../lib/index.mjs';
 
@@ -70,7 +70,7 @@ async function visit(lab, nobody, options, paths) {
 const setups = {
   'the module is only loaded': [{ store: false }, [...lookalikes, ...exact]],
   'another server has the API': [{ server: apiSite(), http: 'rivet_config $mode mode;' }, [...lookalikes, ...exact]],
-  'another server routes actors': [doorSite(routed('/')), lookalikes],
+  'another server routes actors': [clientSite(routed('/')), lookalikes],
 };
 
 for (const [name, [options, paths]] of Object.entries(setups)) {
@@ -105,7 +105,7 @@ test('on a gateway, every server masks a token in an exact form, and shows a pay
     '/gateway/a@${jndi:PAYLOAD}': '/gateway/a@${jndi:PAYLOAD}',
     '/gateway/a@x%2F..%2F..%2Fadmin': '/gateway/a@*%2F..%2F..%2Fadmin',
   };
-  const site = doorSite(routed('/'), { tokens: `${odd}\n` });
+  const site = clientSite(routed('/'), { tokens: `${odd}\n` });
   const { access, errors } = await visit(await createLab(t), await freePort(), site, Object.keys(paths));
   const logged = access.split('\n').slice(0, -4).map((line) => line.split(' ')[1]);
   assert.deepEqual(logged, Object.values(paths).flatMap((path) => [path, path]));
@@ -117,7 +117,7 @@ test("masking leaves the configuration's own strings as they are", async (t) => 
   await lab.actor('a1', await lab.worker('w1'));
   const gw = await lab.gateway({
     processes: 1,
-    ...doorSite(`
+    ...clientSite(`
       ${routed('/', 'set $args rvt-token=GOOD;')}
       location /plain { set $args rvt-token=GOOD; return 200 $args; }
       location /mapped { set $args $fixed; return 200 $args; }

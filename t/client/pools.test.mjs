@@ -6,7 +6,7 @@ import path from 'node:path';
 import { after, before, test } from 'node:test';
 import { assertRefused } from '../lib/api.mjs';
 import { createLab, root } from '../lib/index.mjs';
-import { bearer, doorSite, keyedId, routed } from './site.mjs';
+import { bearer, clientSite, keyedId, routed } from './site.mjs';
 
 const off = { tokens: 'off' };
 const recipe = /## Deciding who may.*?```nginx\n(.*?)```/s.exec(fs.readFileSync(path.join(root, 'docs/clients.md'), 'utf8'))[1];
@@ -20,7 +20,7 @@ before(async () => {
     lab.worker('service', { record: false }),
     ...['gpu', 'vip'].map((pool) => lab.worker(pool, { record: { pool } })),
   ]);
-  gw = await lab.gateway(doorSite(`
+  gw = await lab.gateway(clientSite(`
     ${recipe.replace('127.0.0.1:9000', service.address)}
     ${routed('/token/', 'rivet_create on;')}
     ${routed('/open/', 'rivet_create on;', off)}
@@ -68,7 +68,7 @@ test('a wrong list of pools fails nginx -t', async () => {
     ['rivet_pools a,b;', /invalid pool "a,b"/],
     ['rivet_pools gpu any;', /"any" alone/],
     ['rivet_pools a; rivet_pools b;', /duplicate/],
-  ]) assert.match((await lab.check(doorSite(routed('/', lines)))).output, message);
+  ]) assert.match((await lab.check(clientSite(routed('/', lines)))).output, message);
 });
 
 test("the recipe's service sees the pool of an actor that may be created, and of no other", async () => {

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { PassThrough } from 'node:stream';
 import { test } from 'node:test';
-import { doorSite, routed } from './site.mjs';
+import { clientSite, routed } from './site.mjs';
 import { apiSite, assertRefused } from '../lib/api.mjs';
 import { createLab } from '../lib/index.mjs';
 
@@ -27,7 +27,7 @@ test('a worker gets the host and the port that the client asked for', async (t) 
   const worker = await lab.worker('w1');
   await lab.actor('a1', worker);
   worker.handler = (seen) => `<${seen.headers.host}>`;
-  const gw = await lab.gateway(doorSite(`server_name own.example; ${routed('/', '', { tokens: 'off' })}`));
+  const gw = await lab.gateway(clientSite(`server_name own.example; ${routed('/', '', { tokens: 'off' })}`));
   const seenFor = async (head) => /<(.*)>/.exec(await gw.raw(`${head}\r\nConnection: close\r\n\r\n`))[1];
 
   for (const host of ['a.example:6420', 'a.example', '10.0.0.1', '10.0.0.1:80', '[::1]', '[::1]:6420']) {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { PassThrough } from 'node:stream';
 import { after, before, test } from 'node:test';
 import { assertRefused, leaveDuring } from '../lib/api.mjs';
-import { bearer, doorSite, keyedId, routed, token } from './site.mjs';
+import { bearer, clientSite, keyedId, routed, token } from './site.mjs';
 import { createLab, random, range, until } from '../lib/index.mjs';
 
 const none = { actors: [], pagination: { cursor: null } };
@@ -13,7 +13,7 @@ before(async () => {
   proxy = await lab.proxy();
   worker = await lab.worker('w1');
   engine = await lab.worker('engine', { record: false });
-  const site = doorSite(`
+  const site = clientSite(`
     ${routed('/', 'rivet_create on; rivet_destroy on; client_body_buffer_size 1k;')}
     ${routed('/hasty/', 'rivet_create on; rivet_timeout 300ms;')}
     ${routed('/open/', 'rivet_create on;', { tokens: 'off' })}

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { apiSite } from '../lib/api.mjs';
-import { doorSite, keyedId, keys, routed, token } from './site.mjs';
+import { clientSite, keyedId, keys, routed, token } from './site.mjs';
 import { exampleWorker } from '../routing/example-worker.mjs';
 import { createLab, until } from '../lib/index.mjs';
 
@@ -15,7 +15,7 @@ const connect = (options) => createClient({ endpoint: gw.url, token, encoding: '
 
 before(async () => {
   lab = await createLab();
-  gw = await lab.gateway(doorSite(routed('/', 'rivet_create on;') + routed('/api/rivet/') + apiSite()));
+  gw = await lab.gateway(clientSite(routed('/', 'rivet_create on;') + routed('/api/rivet/') + apiSite()));
   await Promise.all([exampleWorker(lab, gw), exampleWorker(lab, gw)]);
   client = connect();
 });

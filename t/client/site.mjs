@@ -12,7 +12,7 @@ export const routed = (name, lines = '', { tokens = 'tokens', route = 'on' } = {
   }`;
 
 /** Gateway options for the given locations, with `token` in the file "tokens". */
-export const doorSite = (server, { http = '', tokens = `${token}\n` } = {}) => ({
+export const clientSite = (server, { http = '', tokens = `${token}\n` } = {}) => ({
   http: `upstream actors { rivet_workers; } ${http}`,
   server,
   files: { tokens },

@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
-import { bearer, doorSite, keyedId, routed, token } from '../client/site.mjs';
+import { bearer, clientSite, keyedId, routed, token } from '../client/site.mjs';
 import { createLab, request, until, websocket } from '../lib/index.mjs';
 import { patiently, startEngine } from './engine.mjs';
 
@@ -15,8 +15,8 @@ before(async () => {
   lab = await createLab();
   worker = await lab.worker('w1');
   ({ port: enginePort } = await startEngine(lab, new URL('host.mjs', import.meta.url).pathname));
-  alone = await lab.gateway(doorSite(routed('/', 'rivet_create on; rivet_destroy on;')));
-  front = await lab.gateway(doorSite(`
+  alone = await lab.gateway(clientSite(routed('/', 'rivet_create on; rivet_destroy on;')));
+  front = await lab.gateway(clientSite(`
     ${routed('/', 'rivet_fallback @engine;')}
     location @engine { proxy_pass http://127.0.0.1:${enginePort}; include rivet_params; }
   `));

@@ -72,6 +72,9 @@ export async function createCluster(t, options) {
     lab.gateway({ ...stateSite(), via: proxy, node: 'a', ...options }),
     lab.gateway({ ...stateSite(), node: 'b', ...options }),
   ]);
-  await Promise.all([gw, other].map(untilReady));
+  for (const gateway of [gw, other]) {
+    await untilReady(gateway);
+    await until(async () => (await gateway.get('/_rivet/status')).json.workers.length === 2);
+  }
   return { lab, proxy, gw, other };
 }

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
-import { bearer, doorSite, routed, token } from '../client/site.mjs';
+import { bearer, clientSite, routed, token } from '../client/site.mjs';
 import { root, startProgram, until } from '../lib/index.mjs';
 
 process.env.RIVET_LOG_LEVEL = 'silent';
@@ -16,7 +16,7 @@ export const asWorker = { headers: { authorization: `Bearer ${apiToken}` } };
 
 /** Gateway options for actors at /, and the API at /_rivet/. */
 export function site(lines = '') {
-  const options = doorSite(`
+  const options = clientSite(`
     ${routed('/', `rivet_create on; rivet_destroy on; client_max_body_size 0; ${lines}`)}
     ${routed('/unbuffered/', 'rivet_create on; client_max_body_size 0; proxy_request_buffering off;')}
     location /_rivet/ { rivet_api; rivet_tokens api-tokens; }`);
