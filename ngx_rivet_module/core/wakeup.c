@@ -94,7 +94,8 @@ ngx_rivet_wakeup_listen(ngx_rivet_listener_t *listener)
 void
 ngx_rivet_wakeup_all(void)
 {
-    if (ngx_rivet_wakeup_fd != -1 && eventfd_write(ngx_rivet_wakeup_fd, 1) == -1) {
+    if (ngx_rivet_wakeup_fd != -1
+        && eventfd_write(ngx_rivet_wakeup_fd, 1) == -1) {
         ngx_log_error(NGX_LOG_ALERT, ngx_cycle->log, ngx_errno,
                       "eventfd_write() failed");
     }
