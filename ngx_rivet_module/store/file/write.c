@@ -1,9 +1,10 @@
 /*
- * Writes, in threads. A writer holds flock() on the object's directory from
- * the check of its condition to the rename, which holds across processes and
- * gateways and ends with the process. It flushes without that lock, and holds
- * another on its temporary file. Readers take none: they see the old file or
- * the new.
+ * Writes, in threads. They take turns through flock(), which holds across
+ * processes and gateways and ends with the process. An object has one name for
+ * its temporary file, whose lock keeps out other writers of that object. From
+ * the check of its condition to the rename, a writer also shares the lock of
+ * the directory, which deletes and other programs hold alone. Readers take
+ * none: they see the old file or the new.
  */
 
 #include "core/text.h"
@@ -95,11 +96,11 @@ ngx_rivet_file_make_dirs(ngx_rivet_writing_t *writing)
 /* It does not wait for good, as the holder may be frozen. */
 
 static ngx_err_t
-ngx_rivet_file_lock(ngx_fd_t fd)
+ngx_rivet_file_lock(ngx_fd_t fd, int kind)
 {
     ngx_uint_t tries;
 
-    for (tries = 1; flock(fd, LOCK_EX | LOCK_NB) == -1; tries++) {
+    for (tries = 1; flock(fd, kind | LOCK_NB) == -1; tries++) {
         if (ngx_errno != NGX_EAGAIN || tries == NGX_RIVET_FILE_LOCK_TRIES) {
             return ngx_errno;
         }
@@ -153,7 +154,7 @@ ngx_rivet_file_fill(ngx_fd_t fd, ngx_str_t rest)
 }
 
 
-/* With the directory's lock. */
+/* With both locks. */
 
 static ngx_err_t
 ngx_rivet_file_replace(ngx_rivet_writing_t *writing)
@@ -216,7 +217,7 @@ ngx_rivet_file_put(ngx_rivet_writing_t *writing)
 
     err = ngx_rivet_file_fill(fd, writing->body);
 
-    if (err == 0 && (err = ngx_rivet_file_lock(dir)) == 0) {
+    if (err == 0 && (err = ngx_rivet_file_lock(dir, LOCK_SH)) == 0) {
         err = ngx_rivet_file_replace(writing);
 
         (void) flock(dir, LOCK_UN);
@@ -238,7 +239,7 @@ static ngx_err_t
 ngx_rivet_file_delete(ngx_rivet_writing_t *writing)
 {
     u_char   *slash = (u_char *) writing->name - 1;
-    ngx_err_t err = ngx_rivet_file_lock(writing->dir);
+    ngx_err_t err = ngx_rivet_file_lock(writing->dir, LOCK_EX);
 
     if (err) {
         return err;
