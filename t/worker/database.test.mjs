@@ -100,6 +100,7 @@ test('databases', { concurrency: true }, (t) => Promise.all([
         assert.ok(actor.parts.length <= 16, `${actor.parts.length} parts are kept for at most 8 groups`);
         assert.equal(database.transaction, round + 1);
         await check(range(count + 70).map((i) => i + 1));
+        assert.deepEqual(await database.readAhead([1]), await database.read(range(Math.min(count, 17)).map((i) => i + 1)));
       }
     }
   }),

@@ -16,6 +16,8 @@ import { readPart, transfers, writePart } from './parts.js';
 
 const FORMAT = 'rivetkit-sqlite/1';
 const GROUP = 64;
+/** These hold the roots of the runtime's tables. */
+const FIRST_PAGES = 17;
 /** Sizes of the changed pages: from the first they are moved to parts, and from the second a commit waits for that. */
 const MOVE_FROM = 64 << 10;
 const WAIT_FROM = 512 << 10;
@@ -81,6 +83,16 @@ export class Database {
    */
   inTurn(task) {
     return this.#turns.run(task);
+  }
+
+  /**
+   * A start asks for page 1, and then for the runtime's own tables a page at a time. It keeps pages that it did not ask for.
+   * @param {readonly number[]} pages
+   */
+  readAhead(pages) {
+    if (!pages.includes(1)) return this.read(pages);
+    const first = Array.from({ length: Math.min(FIRST_PAGES, this.#pageCount) }, (_, i) => i + 1);
+    return this.read([...new Set([...pages, ...first])]);
   }
 
   /** @param {readonly number[]} pages */

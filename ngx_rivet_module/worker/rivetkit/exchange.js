@@ -147,6 +147,7 @@ export class Exchange {
     switch (message.tag) {
       case 'ToRivetResponseStart': {
         const hasBody = this.#request.method !== 'HEAD' && message.status !== 204 && message.status !== 304;
+        response.sendDate = false; // nginx sends its own
         response.writeHead(message.status, responseHeaders(message, hasBody));
         if (!message.stream) {
           this.#end(message.body);

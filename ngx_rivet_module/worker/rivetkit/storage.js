@@ -47,7 +47,7 @@ async function carryOut(database, { tag, val: { data } }) {
   if ('txid' in data) checkTransaction(database, data.txid - 1n);
 
   if ('pgnos' in data) {
-    return { tag: 'SqliteGetPagesOk', val: { pages: await database.read(data.pgnos), headTxid: BigInt(database.transaction) } };
+    return { tag: 'SqliteGetPagesOk', val: { pages: await database.readAhead(data.pgnos), headTxid: BigInt(database.transaction) } };
   }
   if ('dbSizePages' in data) {
     await database.commit(data.dirtyPages, data.dbSizePages);
