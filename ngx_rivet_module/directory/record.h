@@ -103,8 +103,4 @@ ngx_int_t ngx_rivet_actor_id(u_char            id[NGX_RIVET_KEYED_ID_LEN],
 ngx_int_t ngx_rivet_address_parse(ngx_rivet_address_t *endpoint,
                                   const ngx_str_t     *address);
 
-/* "allow" holds ngx_cidr_t, and may be NULL. */
-ngx_flag_t ngx_rivet_address_is_allowed(struct sockaddr *sa,
-                                        ngx_array_t     *allow);
-
 #endif

@@ -1,5 +1,6 @@
 #include "directory/record.h"
 #include "core/conf.h"
+#include "store/net/address.h"
 #include "unit.h"
 
 

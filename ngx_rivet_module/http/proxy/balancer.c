@@ -3,6 +3,7 @@
 #include "core/conf.h"
 #include "core/digest.h"
 #include "http/proxy/attempt.h"
+#include "store/net/address.h"
 
 
 static ngx_int_t
