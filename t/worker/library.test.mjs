@@ -57,6 +57,16 @@ test('the library', { concurrency: 3 }, (t) => Promise.all([
     assert.equal(await output('a', 'add'), 4);
   }),
 
+  t.test('ignores events on its subject that it cannot act on', async (t) => {
+    const { lab, output, worker } = await setUp(t);
+    await output('a', 'add');
+    const useless = [null, 1, {}, { actor: 'a b', generation: 1, alarm: 1 }, { actor: 'a', generation: 'x y', to: 'w' }];
+    const last = { actor: keyedId('counter', 'a'), generation: 2, destroyed: true };
+    for (const data of [...useless, last]) await lab.publish(`worker.${worker.id}`, data);
+    await untilNoted(worker, 'a', 'stopped: destroyed');
+    assert.equal(await output('b', 'add'), 1);
+  }),
+
   t.test("shows clients an ActorError, and keeps other errors' text for the log", async (t) => {
     const { gw, worker } = await setUp(t);
     assert.deepEqual((await act(gw, 'unwanted', 'a', 'add')).json, { group: 'app', code: 'unwanted', message: 'Not here.' });

@@ -71,7 +71,7 @@ export class Notices {
       if (line.startsWith('data:')) data = line.slice(5);
       if (line !== '') return;
       if (event === 'gap') this.#listener.gap();
-      else if (data) this.#listener.notice(JSON.parse(data));
+      else if (data.trimStart().startsWith('{')) this.#listener.notice(JSON.parse(data));
       event = data = '';
     });
   }

@@ -173,10 +173,8 @@ class Worker {
 
   /** @param {http.IncomingMessage} request */
   async #slotFor({ headers }) {
-    const id = String(headers['x-rivet-actor']);
-    const generation = Number(headers['x-rivet-actor-generation']);
-    const wellFormed = /^[\w.-]+$/.test(id) && Number.isSafeInteger(generation);
-    return wellFormed && headers['x-rivet-worker'] === this.#lease.id ? this.#take(id, generation) : undefined;
+    if (headers['x-rivet-worker'] !== this.#lease.id) return undefined;
+    return this.#take(String(headers['x-rivet-actor']), Number(headers['x-rivet-actor-generation']));
   }
 
   /**
@@ -185,6 +183,7 @@ class Worker {
    * @param {number} generation
    */
   async #take(id, generation) {
+    if (!/^[\w.-]+$/.test(id) || !Number.isSafeInteger(generation)) return undefined;
     const worker = this.#lease.id;
     const older = this.#slots.get(id);
     if (older && older.generation < generation) {
