@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "store/file/file.h"
 #include "store/queues.h"
+#include "store/threads.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -77,28 +78,6 @@ ngx_rivet_thread_cycle(void *data)
 }
 
 
-/* Signals are for the event loop, and a thread inherits the mask. */
-
-static ngx_err_t
-ngx_rivet_threads_add(void)
-{
-    sigset_t  all, old;
-    ngx_err_t err;
-    pthread_t thread;
-
-    (void) sigfillset(&all);
-    (void) pthread_sigmask(SIG_SETMASK, &all, &old);
-
-    err = pthread_create(&thread, NULL, ngx_rivet_thread_cycle, NULL);
-
-    (void) pthread_sigmask(SIG_SETMASK, &old, NULL);
-
-    ngx_rivet_threads.threads += err == 0;
-
-    return err;
-}
-
-
 static void
 ngx_rivet_file_task_leave(ngx_rivet_file_task_t *task)
 {
@@ -155,12 +134,14 @@ ngx_rivet_file_task_begin(ngx_rivet_job_t *job)
     ngx_rivet_file_task_t *task = job->state;
 
     if (ngx_rivet_threads.running == ngx_rivet_threads.threads) {
-        err = ngx_rivet_threads_add();
+        err = ngx_rivet_thread_start(ngx_rivet_thread_cycle, NULL);
 
         if (err) {
             ngx_rivet_file_fail(job, err);
             return;
         }
+
+        ngx_rivet_threads.threads++;
     }
 
     task->running = 1;
