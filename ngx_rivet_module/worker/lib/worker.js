@@ -258,8 +258,9 @@ class Worker {
 
 /** @type {typeof Public.startWorker} */
 export async function startWorker(options) {
-  // Gateways decide how long a request may take and how large its head may be.
-  const server = http.createServer({ requestTimeout: 0, keepAliveTimeout: 65000, maxHeaderSize: 1 << 20 });
+  // Gateways decide how long a request or an idle connection may last, and how large a head may be.
+  // TCP's probes find a gateway that has vanished, and need no timer for each request.
+  const server = http.createServer({ requestTimeout: 0, keepAliveTimeout: 0, keepAlive: true, keepAliveInitialDelay: 65000, maxHeaderSize: 1 << 20 });
   await once(server.listen({ ...options.listen, backlog: 4096 }), 'listening');
 
   const { address, family, port } = /** @type {AddressInfo} */ (server.address());
