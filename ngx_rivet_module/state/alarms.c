@@ -1,7 +1,8 @@
 /*
  * Finds the entries that are due. Their names sort by time, so a pass lists
- * them from the start up to the first that is not, and nothing is remembered
- * of any one entry. Only the leader makes passes.
+ * them up to the first that is not, and nothing is remembered of any one entry.
+ * First tries and retries have passes of their own, so that alarms which nobody
+ * clears delay no others. Only the leader makes passes.
  */
 
 #include "core/timer.h"
@@ -30,15 +31,11 @@
 
 /* The uint64_t times are those of entries, not of this gateway's clock. */
 typedef struct {
-    ngx_rivet_saved_t *saved;
-    ngx_event_t        tick;
-
     uint64_t   next;    /* when the next pass is needed */
     uint64_t   redo;    /* it handles all that is due from this time on */
     uint64_t   covered; /* how far the last pass went */
-    ngx_flag_t overdue; /* it found entries that were due */
+    ngx_flag_t overdue; /* of the retries: some entries are due */
     ngx_msec_t started;
-    ngx_msec_t heard;
 
     /* The pass that is under way. */
 
@@ -51,15 +48,21 @@ typedef struct {
     ngx_str_t       after; /* where the next page begins, if one is needed */
 
     ngx_rivet_due_t *running[NGX_RIVET_ALARMS_AT_ONCE];
+} ngx_rivet_passes_t;
 
+
+static struct {
+    ngx_rivet_saved_t     *saved;
+    ngx_event_t            tick;
+    ngx_msec_t             heard;
     ngx_rivet_subscriber_t subscribers[3];
-} ngx_rivet_alarms_t;
+} ngx_rivet_alarms;
+
+/* The retries are of the entries that the first tries have covered. */
+static ngx_rivet_passes_t ngx_rivet_first_tries, ngx_rivet_retries;
 
 
-static ngx_rivet_alarms_t ngx_rivet_alarms;
-
-
-static void ngx_rivet_alarms_proceed(ngx_rivet_alarms_t *a);
+static void ngx_rivet_alarms_proceed(ngx_rivet_passes_t *a);
 
 
 /* The first time after "now" at which an entry is to be tried. */
@@ -82,7 +85,7 @@ ngx_rivet_alarms_next_try(uint64_t time, uint64_t now)
 
 
 static void
-ngx_rivet_alarms_want(ngx_rivet_alarms_t *a, uint64_t time)
+ngx_rivet_alarms_want(ngx_rivet_passes_t *a, uint64_t time)
 {
     a->next = ngx_min(a->next, time);
 
@@ -95,7 +98,7 @@ ngx_rivet_alarms_want(ngx_rivet_alarms_t *a, uint64_t time)
 
 
 static void
-ngx_rivet_alarms_end_page(ngx_rivet_alarms_t *a)
+ngx_rivet_alarms_end_page(ngx_rivet_passes_t *a)
 {
     if (a->pool) {
         ngx_destroy_pool(a->pool);
@@ -107,13 +110,18 @@ ngx_rivet_alarms_end_page(ngx_rivet_alarms_t *a)
 }
 
 
-/* Leaves what the pass has not done to another. */
+/* Leaves what the pass has not done to others. */
 
 static void
-ngx_rivet_alarms_give_up(ngx_rivet_alarms_t *a)
+ngx_rivet_alarms_give_up(ngx_rivet_passes_t *a)
 {
     ngx_rivet_alarms_end_page(a);
-    ngx_rivet_alarms_want(a, 0);
+    ngx_rivet_alarms_want(&ngx_rivet_retries, 0);
+
+    if (a == &ngx_rivet_first_tries) {
+        a->covered = ngx_rivet_wall_clock() - NGX_RIVET_RETRY_FIRST;
+        a->next = 0;
+    }
 }
 
 
@@ -123,14 +131,15 @@ ngx_rivet_alarms_on_handled(ngx_rivet_transfer_t *t)
     *(ngx_rivet_due_t **) t->data = NULL;
 
     ngx_destroy_pool(t->pool);
-    ngx_rivet_alarms_proceed(&ngx_rivet_alarms);
+    ngx_rivet_alarms_proceed(&ngx_rivet_first_tries);
+    ngx_rivet_alarms_proceed(&ngx_rivet_retries);
 }
 
 
 /* NGX_BUSY if too many are being handled. */
 
 static ngx_int_t
-ngx_rivet_alarms_handle(ngx_rivet_alarms_t *a, ngx_str_t *key)
+ngx_rivet_alarms_handle(ngx_rivet_passes_t *a, ngx_str_t *key)
 {
     ngx_str_t         name;
     ngx_uint_t        i;
@@ -153,7 +162,7 @@ ngx_rivet_alarms_handle(ngx_rivet_alarms_t *a, ngx_str_t *key)
     (void) ngx_rivet_text_after(key, NGX_RIVET_ENTRIES_KEY, &name);
     (void) ngx_rivet_entry_parse(name, &entry);
 
-    due = ngx_rivet_due_create(a->saved, &entry);
+    due = ngx_rivet_due_create(ngx_rivet_alarms.saved, &entry);
     if (due == NULL) {
         return NGX_ERROR;
     }
@@ -178,13 +187,19 @@ ngx_rivet_alarms_handle(ngx_rivet_alarms_t *a, ngx_str_t *key)
 /* NGX_DONE at the first entry that is not due. */
 
 static ngx_int_t
-ngx_rivet_alarms_consider(ngx_rivet_alarms_t *a, ngx_str_t *name)
+ngx_rivet_alarms_consider(ngx_rivet_passes_t *a, ngx_str_t *name)
 {
-    uint64_t          next;
-    ngx_rivet_entry_t entry;
+    uint64_t            next;
+    ngx_rivet_entry_t   entry;
+    ngx_rivet_passes_t *first = &ngx_rivet_first_tries;
 
     if (ngx_rivet_entry_parse(*name, &entry) != NGX_OK) {
         return NGX_OK;
+    }
+
+    if (entry.time > (a == first ? a->until : first->covered)) {
+        first->next = ngx_min(first->next, entry.time);
+        return NGX_DONE;
     }
 
     next = ngx_rivet_alarms_next_try(entry.time, a->until);
@@ -192,17 +207,17 @@ ngx_rivet_alarms_consider(ngx_rivet_alarms_t *a, ngx_str_t *name)
     /* later tries wait for a pass that is made anyway */
 
     if (next - entry.time < NGX_RIVET_ALARMS_PERIOD) {
-        a->next = ngx_min(a->next, next);
+        ngx_rivet_retries.next = ngx_min(ngx_rivet_retries.next, next);
     }
 
-    if (entry.time > a->until) {
-        return NGX_DONE;
-    }
+    ngx_rivet_retries.overdue = 1;
 
-    a->overdue = 1;
+    /* the first try, at the entry's own time, is no retry */
 
-    if (entry.time < a->from
-        && ngx_rivet_alarms_next_try(entry.time, a->covered) > a->until)
+    if (a != first && entry.time < a->from
+        && ngx_rivet_alarms_next_try(entry.time,
+                                     ngx_max(a->covered, entry.time))
+               > a->until)
     {
         return NGX_OK;
     }
@@ -215,7 +230,7 @@ ngx_rivet_alarms_consider(ngx_rivet_alarms_t *a, ngx_str_t *name)
 
 
 static ngx_int_t
-ngx_rivet_alarms_read_page(ngx_rivet_alarms_t *a, ngx_rivet_op_t *op)
+ngx_rivet_alarms_read_page(ngx_rivet_passes_t *a, ngx_rivet_op_t *op)
 {
     ngx_int_t           rc = NGX_OK;
     ngx_uint_t          i, n = op->objects.nelts;
@@ -247,12 +262,12 @@ ngx_rivet_alarms_read_page(ngx_rivet_alarms_t *a, ngx_rivet_op_t *op)
 static void
 ngx_rivet_alarms_on_page(ngx_rivet_op_t *op)
 {
-    ngx_rivet_alarms_t *a = op->data;
+    ngx_rivet_passes_t *a = op->data;
 
     a->op = NULL;
 
     if (op->result == NGX_RIVET_STORE_DENIED) {
-        a->redo = 0; /* trying again at once will not help */
+        ngx_rivet_retries.redo = 0; /* trying again at once will not help */
 
     } else if ((op->result != NGX_RIVET_STORE_OK
                 && op->result != NGX_RIVET_STORE_TOO_LARGE)
@@ -267,11 +282,11 @@ ngx_rivet_alarms_on_page(ngx_rivet_op_t *op)
 
 
 static void
-ngx_rivet_alarms_list(ngx_rivet_alarms_t *a)
+ngx_rivet_alarms_list(ngx_rivet_passes_t *a)
 {
     ngx_rivet_op_t *op;
 
-    op = ngx_rivet_store_op(a->saved->store, NGX_RIVET_LIST,
+    op = ngx_rivet_store_op(ngx_rivet_alarms.saved->store, NGX_RIVET_LIST,
                             ngx_rivet_alarms_on_page, a, NGX_RIVET_ENTRIES_KEY);
 
     if (op) {
@@ -294,7 +309,7 @@ ngx_rivet_alarms_list(ngx_rivet_alarms_t *a)
 
 
 static void
-ngx_rivet_alarms_proceed(ngx_rivet_alarms_t *a)
+ngx_rivet_alarms_proceed(ngx_rivet_passes_t *a)
 {
     ngx_int_t rc = NGX_OK;
 
@@ -320,28 +335,16 @@ ngx_rivet_alarms_proceed(ngx_rivet_alarms_t *a)
 
 
 static void
-ngx_rivet_alarms_on_tick(ngx_event_t *ev)
+ngx_rivet_alarms_begin(ngx_rivet_passes_t *a, uint64_t now)
 {
-    ngx_rivet_alarms_t *a = ev->data;
-    uint64_t            now = ngx_rivet_wall_clock();
-    ngx_msec_t          idle = ngx_rivet_elapsed(a->started);
+    u_char     start[NGX_INT64_LEN];
+    ngx_msec_t idle = ngx_rivet_elapsed(a->started);
+    ngx_flag_t first = a == &ngx_rivet_first_tries;
 
-    ngx_add_timer(ev, NGX_RIVET_ALARMS_TICK);
+    /* the retries' regular pass also finds entries that nobody has told of */
 
-    if (!ngx_rivet_bus_is_leader(a->saved->bus)
-        || !ngx_rivet_bus_is_ready(a->saved->bus))
-    {
-        ngx_rivet_alarms_give_up(a);
-        return;
-    }
-
-    if (ngx_rivet_elapsed(a->heard) < NGX_RIVET_STANDBY_TIME) {
-        now -= NGX_RIVET_STANDBY_DELAY;
-    }
-
-    if (a->op || a->pool
-        || idle < (now < a->next ? NGX_RIVET_ALARMS_PERIOD
-                                 : NGX_RIVET_ALARMS_GAP))
+    if (a->op || a->pool || idle < NGX_RIVET_ALARMS_GAP
+        || (now < a->next && (first || idle < NGX_RIVET_ALARMS_PERIOD)))
     {
         return;
     }
@@ -353,14 +356,47 @@ ngx_rivet_alarms_on_tick(ngx_event_t *ev)
     a->redo = NGX_RIVET_NEVER;
     a->overdue = 0;
 
+    if (first) {
+        a->after.data = start;
+        a->after.len =
+            ngx_sprintf(start, "%016uL", ngx_min(a->from, a->covered + 1))
+            - start;
+    }
+
     ngx_rivet_alarms_list(a);
+    ngx_str_null(&a->after);
+}
+
+
+static void
+ngx_rivet_alarms_on_tick(ngx_event_t *ev)
+{
+    uint64_t now = ngx_rivet_wall_clock();
+
+    ngx_add_timer(ev, NGX_RIVET_ALARMS_TICK);
+
+    if (!ngx_rivet_bus_is_leader(ngx_rivet_alarms.saved->bus)
+        || !ngx_rivet_bus_is_ready(ngx_rivet_alarms.saved->bus))
+    {
+        ngx_rivet_alarms_give_up(&ngx_rivet_first_tries);
+        ngx_rivet_alarms_give_up(&ngx_rivet_retries);
+        return;
+    }
+
+    if (ngx_rivet_elapsed(ngx_rivet_alarms.heard) < NGX_RIVET_STANDBY_TIME) {
+        now -= NGX_RIVET_STANDBY_DELAY;
+    }
+
+    ngx_rivet_alarms_begin(&ngx_rivet_first_tries, now);
+    ngx_rivet_alarms_begin(&ngx_rivet_retries, now);
 }
 
 
 static void
 ngx_rivet_alarms_on_gap(ngx_rivet_subscriber_t *s)
 {
-    ngx_rivet_alarms_want(s->data, 0);
+    ngx_rivet_alarms_want(&ngx_rivet_retries, 0);
+    ngx_rivet_first_tries.next = 0;
 }
 
 
@@ -372,7 +408,11 @@ ngx_rivet_alarms_on_set(ngx_rivet_subscriber_t *s, ngx_rivet_event_t *event)
     if (ngx_rivet_json_uint(ngx_rivet_json_get(event->data, "alarm"), &time)
         == NGX_OK)
     {
-        ngx_rivet_alarms_want(s->data, time);
+        ngx_rivet_alarms_want(time + NGX_RIVET_RETRY_FIRST
+                                      > ngx_rivet_first_tries.covered
+                                  ? &ngx_rivet_first_tries
+                                  : &ngx_rivet_retries,
+                              time);
     }
 }
 
@@ -382,10 +422,8 @@ ngx_rivet_alarms_on_set(ngx_rivet_subscriber_t *s, ngx_rivet_event_t *event)
 static void
 ngx_rivet_alarms_on_pool(ngx_rivet_subscriber_t *s, ngx_rivet_event_t *event)
 {
-    ngx_rivet_alarms_t *a = s->data;
-
-    if (a->overdue || a->op) {
-        ngx_rivet_alarms_want(a, 0);
+    if (ngx_rivet_retries.overdue || ngx_rivet_retries.op) {
+        ngx_rivet_alarms_want(&ngx_rivet_retries, 0);
     }
 }
 
@@ -394,14 +432,13 @@ static void
 ngx_rivet_alarms_on_delivery(ngx_rivet_subscriber_t *s,
                              ngx_rivet_event_t      *event)
 {
-    ngx_rivet_alarms_t *a = s->data;
-    ngx_str_t          *self = ngx_rivet_bus_node(a->saved->bus);
-    ngx_rivet_json_t   *other = ngx_rivet_json_get(event->data, "gateway");
+    ngx_str_t        *self = ngx_rivet_bus_node(ngx_rivet_alarms.saved->bus);
+    ngx_rivet_json_t *other = ngx_rivet_json_get(event->data, "gateway");
 
     if (ngx_rivet_json_is(other, STRING)
         && ngx_rivet_store_compare(&other->text, self) < 0)
     {
-        a->heard = ngx_current_msec;
+        ngx_rivet_alarms.heard = ngx_current_msec;
     }
 }
 
@@ -418,25 +455,29 @@ ngx_rivet_saved_start(ngx_rivet_saved_t *saved, ngx_cycle_t *cycle)
           .event = ngx_rivet_alarms_on_delivery },
     };
 
-    ngx_uint_t          i;
-    ngx_rivet_alarms_t *a = &ngx_rivet_alarms;
+    ngx_uint_t i;
+
 
     if (ngx_rivet_store_is_readonly(saved->store)) {
         return;
     }
 
-    a->saved = saved;
-    a->started = ngx_current_msec - NGX_RIVET_ALARMS_GAP;
-    a->heard = ngx_current_msec - NGX_RIVET_STANDBY_TIME;
+    ngx_rivet_alarms.saved = saved;
+    ngx_rivet_first_tries.started = ngx_current_msec - NGX_RIVET_ALARMS_GAP;
+    ngx_rivet_retries.started = ngx_rivet_first_tries.started;
+    ngx_rivet_alarms.heard = ngx_current_msec - NGX_RIVET_STANDBY_TIME;
 
     for (i = 0; i < sizeof(subscribers) / sizeof(subscribers[0]); i++) {
-        a->subscribers[i] = subscribers[i];
-        a->subscribers[i].gap = ngx_rivet_alarms_on_gap;
-        a->subscribers[i].data = a;
+        ngx_rivet_alarms.subscribers[i] = subscribers[i];
+        ngx_rivet_alarms.subscribers[i].gap = ngx_rivet_alarms_on_gap;
 
-        ngx_rivet_bus_subscribe(saved->bus, &a->subscribers[i]);
+
+        ngx_rivet_bus_subscribe(saved->bus, &ngx_rivet_alarms.subscribers[i]);
     }
 
-    ngx_rivet_timer_init(&a->tick, ngx_rivet_alarms_on_tick, a, cycle->log);
-    ngx_add_timer(&a->tick, NGX_RIVET_ALARMS_TICK);
+    ngx_rivet_alarms_give_up(&ngx_rivet_first_tries);
+
+    ngx_rivet_timer_init(&ngx_rivet_alarms.tick, ngx_rivet_alarms_on_tick,
+                         &ngx_rivet_alarms, cycle->log);
+    ngx_add_timer(&ngx_rivet_alarms.tick, NGX_RIVET_ALARMS_TICK);
 }
