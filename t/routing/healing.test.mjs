@@ -212,7 +212,7 @@ test('while the store is down, a worker that restarts is reached by the known ro
   await proxy.down();
   await w1.down();
   const answer = gw.get('/gateway/a1/');
-  await until(() => gw.log.match(/connect\(\) failed/g).length >= 2);
+  await until(async () => await metric(gw, 'rivet_replays_total') >= 1);
   await w1.up();
   assert.equal((await answer).json.worker, 'w1');
 });
