@@ -22,7 +22,7 @@ async function createWithState(gw, namespace, name, i) {
 
 /** Waits until the bucket has nothing of these actors but bare records and empty heads. */
 const untilErased = (lab, actors) => until(async () => {
-  for (const key of (await lab.bucket.keys('')).filter((key) => actors.some((id) => key.includes(id)))) {
+  for (const key of (await lab.bucket.keys('')).filter((key) => key.split(/[/.~]/).some((part) => actors.includes(part)))) {
     assert.match(key, /^(actors|state\/heads|alarms)\//);
     assert.doesNotMatch((await lab.bucket.get(key))?.text ?? '', /secret|acme/);
   }

@@ -36,7 +36,8 @@ export const act = (gateway, name, key, action, ...args) => gateway.post(
 
 export function connectClient(lab, endpoint, options) {
   const client = createClient({ endpoint, token, ...options });
-  lab.defer(() => client.dispose());
+  // Not awaited: on Node 22 it never ends if a connection is just being made again.
+  lab.defer(() => void client.dispose());
   return client;
 }
 
