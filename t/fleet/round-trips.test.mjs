@@ -34,7 +34,8 @@ test('a move or a sleep is a read, a write, a batch and a head', async (t) => {
     proxy.reset();
     assert.equal(ok(await gw.put(`/_rivet/actors/a1${query}`, { worker_id: next })).json.pool, 'default');
     // The hint is written beside the batch, and polling is held, so it is not waited for.
-    const asked = proxy.find({ method: ['GET', 'PUT'], when: (seen) => !/^hint$|probe/.test(seen.key) && !proxy.find(polling).includes(seen) });
+    // A turn at watching the lease may be taken at any time.
+    const asked = proxy.find({ method: ['GET', 'PUT'], when: (seen) => !/^hint$|probe|~turn/.test(seen.key) && !proxy.find(polling).includes(seen) });
     assert.deepEqual(asked.map(({ method, key }) => `${method} ${key.split('/')[0]}`), ['GET actors', 'PUT actors', 'PUT batches', 'PUT heads']);
   }
 });
