@@ -19,10 +19,8 @@ typedef struct {
     ngx_msec_t              started;
     ngx_atomic_uint_t       clock;
     ngx_uint_t              writes;
-    ngx_str_t               body;       /* of the last write */
-    ngx_str_t               entry;      /* in the index, of the stored record */
-    ngx_str_t               next_entry; /* of "body" */
-    ngx_array_t             entries;    /* every one that was read or added */
+    ngx_str_t               body;    /* of the last write */
+    ngx_rivet_entries_t     entries; /* stays empty for a worker */
     ngx_rivet_op_t         *op;
     ngx_event_t             pause;
     ngx_rivet_publication_t publication;
@@ -99,75 +97,13 @@ ngx_rivet_edit_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id)
 }
 
 
-/* Sets "key" to the entry that the actor's JSON calls for, and notes it. */
-
-static ngx_int_t
-ngx_rivet_edit_note_entry(ngx_rivet_editor_t *e, ngx_str_t *key)
-{
-    ngx_str_t        *noted;
-    ngx_rivet_edit_t *edit = &e->edit;
-
-    if (e->of_worker) {
-        return NGX_OK;
-    }
-
-    if (ngx_rivet_index_key(edit->pool, &edit->id, &edit->actor, key) != NGX_OK
-        || (e->entries.elts == NULL
-            && ngx_array_init(&e->entries, edit->pool, 2, sizeof(ngx_str_t))
-                   != NGX_OK))
-    {
-        return NGX_ERROR;
-    }
-
-    noted = ngx_array_push(&e->entries);
-    if (noted == NULL) {
-        return NGX_ERROR;
-    }
-
-    *noted = *key;
-
-    return NGX_OK;
-}
-
-
-/* A new entry is written beside the record, and so adds no round trip. */
-
-static ngx_int_t
-ngx_rivet_edit_add_entry(ngx_rivet_editor_t *e)
-{
-    if (ngx_rivet_edit_note_entry(e, &e->next_entry) != NGX_OK) {
-        return NGX_ERROR;
-    }
-
-    return e->next_entry.len && !ngx_rivet_text_equal(&e->next_entry, &e->entry)
-               ? ngx_rivet_index_add(e->edit.directory->store, &e->next_entry)
-               : NGX_OK;
-}
-
-
-/* Those of the record as it was, and of writes that lost. */
-
-static void
-ngx_rivet_edit_remove_entries(ngx_rivet_editor_t *e)
-{
-    ngx_uint_t i;
-    ngx_str_t *keys = e->entries.elts;
-
-    for (i = 0; i < e->entries.nelts; i++) {
-        if (keys[i].len && !ngx_rivet_text_equal(&keys[i], &e->entry)) {
-            ngx_rivet_index_remove(e->edit.directory->store, &keys[i]);
-        }
-    }
-}
-
-
 static void
 ngx_rivet_edit_end(ngx_rivet_editor_t *e)
 {
     if (e->edit.result == NGX_RIVET_EDIT_OK
         || e->edit.result == NGX_RIVET_EDIT_REFUSED)
     {
-        ngx_rivet_edit_remove_entries(e);
+        ngx_rivet_entries_remove_stale(&e->entries, &e->edit);
     }
 
     if (e->edit.handler) {
@@ -460,7 +396,7 @@ ngx_rivet_edit_written(ngx_rivet_editor_t *e, ngx_str_t *etag)
 
     edit->exists = 1;
     edit->written = 1;
-    e->entry = e->next_entry;
+    ngx_rivet_entries_written(&e->entries);
     edit->etag = ngx_rivet_text_copy(edit->pool, etag);
 
     if (e->of_worker) {
@@ -591,7 +527,8 @@ ngx_rivet_edit_resume(ngx_rivet_edit_t *edit, ngx_int_t rc)
     } else if (e->body.len > NGX_RIVET_RECORD_MAX) {
         ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_TOO_LARGE, &ngx_rivet_edit_large);
 
-    } else if (ngx_rivet_edit_add_entry(e) != NGX_OK) {
+    } else if (!e->of_worker
+               && ngx_rivet_entries_add(&e->entries, edit) != NGX_OK) {
         ngx_rivet_edit_fail(e, NGX_RIVET_EDIT_FAILED,
                             &ngx_rivet_edit_no_memory);
 
@@ -694,8 +631,8 @@ ngx_rivet_edit_on_read(ngx_rivet_op_t *op)
         return;
     }
 
-    if (rc == NGX_OK) {
-        rc = ngx_rivet_edit_note_entry(e, &e->entry);
+    if (rc == NGX_OK && !e->of_worker) {
+        rc = ngx_rivet_entries_read(&e->entries, edit);
     }
 
     if (rc == NGX_OK) {

@@ -1,5 +1,6 @@
 #include "directory/listing/index.h"
 #include "core/digest.h"
+#include "directory/tables/tables.h"
 
 
 #define NGX_RIVET_INDEX_HASH   32 /* hex digits */
@@ -181,7 +182,7 @@ ngx_rivet_index_on_write(ngx_rivet_op_t *op)
 }
 
 
-ngx_int_t
+static ngx_int_t
 ngx_rivet_index_add(ngx_rivet_store_t *store, const ngx_str_t *key)
 {
     ngx_pool_t              *pool = ngx_create_pool(512, ngx_cycle->log);
@@ -226,5 +227,69 @@ ngx_rivet_index_remove(ngx_rivet_store_t *store, const ngx_str_t *key)
     if (!ngx_rivet_store_is_readonly(store)) {
         (void) ngx_rivet_index_send(store, NGX_RIVET_DELETE,
                                     ngx_rivet_index_on_removal, NULL, key);
+    }
+}
+
+
+/* Sets "key" to the entry that the actor's JSON calls for, and notes it. */
+
+static ngx_int_t
+ngx_rivet_entries_note(ngx_rivet_entries_t *entries, ngx_rivet_edit_t *edit,
+                       ngx_str_t *key)
+{
+    ngx_str_t *noted;
+
+    if (ngx_rivet_index_key(edit->pool, &edit->id, &edit->actor, key) != NGX_OK
+        || (entries->all.elts == NULL
+            && ngx_array_init(&entries->all, edit->pool, 2, sizeof(ngx_str_t))
+                   != NGX_OK))
+    {
+        return NGX_ERROR;
+    }
+
+    noted = ngx_array_push(&entries->all);
+    if (noted == NULL) {
+        return NGX_ERROR;
+    }
+
+    *noted = *key;
+
+    return NGX_OK;
+}
+
+
+ngx_int_t
+ngx_rivet_entries_read(ngx_rivet_entries_t *entries, ngx_rivet_edit_t *edit)
+{
+    return ngx_rivet_entries_note(entries, edit, &entries->stored);
+}
+
+
+ngx_int_t
+ngx_rivet_entries_add(ngx_rivet_entries_t *entries, ngx_rivet_edit_t *edit)
+{
+    ngx_str_t *next = &entries->next;
+
+    if (ngx_rivet_entries_note(entries, edit, next) != NGX_OK) {
+        return NGX_ERROR;
+    }
+
+    return next->len && !ngx_rivet_text_equal(next, &entries->stored)
+               ? ngx_rivet_index_add(edit->directory->store, next)
+               : NGX_OK;
+}
+
+
+void
+ngx_rivet_entries_remove_stale(ngx_rivet_entries_t *entries,
+                               ngx_rivet_edit_t    *edit)
+{
+    ngx_uint_t i;
+    ngx_str_t *keys = entries->all.elts;
+
+    for (i = 0; i < entries->all.nelts; i++) {
+        if (keys[i].len && !ngx_rivet_text_equal(&keys[i], &entries->stored)) {
+            ngx_rivet_index_remove(edit->directory->store, &keys[i]);
+        }
     }
 }
