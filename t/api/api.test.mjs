@@ -8,6 +8,12 @@ import { actorSite, createLab, inParallel, range, until } from '../lib/index.mjs
 const bearer = (token) => ({ headers: { authorization: `Bearer ${token}` } });
 const nested = (depth) => '['.repeat(depth) + ']'.repeat(depth);
 
+const untilUnavailable = (gw, expected) => until(async () => {
+  const now = await metrics(gw);
+  for (const [cause, n] of Object.entries(expected)) assert.equal(now[`rivet_unavailable_total{cause="${cause}"}`], n, cause);
+  return true;
+});
+
 test('a wrong rivet_api or rivet_config fails nginx -t, and says what is expected', async (t) => {
   const lab = await createLab(t);
   const api = (head, lines) => ({ server: `location ${head} { rivet_tokens off; ${lines} }` });
@@ -218,6 +224,7 @@ test('a gateway is not ready until it has polled, and stays ready through an out
     assertRefused(res, 503, 'api.unavailable');
     assert.equal(res.headers['retry-after'], '1');
   }
+  await untilUnavailable(gw, { store: 3, overload: 0 });
 });
 
 test('a readonly gateway refuses every write by name', async (t) => {
@@ -244,6 +251,7 @@ test('a full queue answers 503 with Retry-After, and what it had taken goes out'
   const taken = (await Promise.all(calls)).filter((res) => res.status === 200).length;
   assert.ok(taken > 60);
   assert.equal((await metrics(gw)).rivet_events_delivered_total, taken + 1);
+  await untilUnavailable(gw, { store: 0, overload: calls.length - taken });
 });
 
 test('calls that are under way at a reload are answered', async (t) => {

@@ -90,10 +90,13 @@ ngx_int_t ngx_http_rivet_api_ready(ngx_http_rivet_call_t *call);
 ngx_rivet_json_t *ngx_http_rivet_api_json(ngx_http_rivet_call_t *call,
                                           ngx_pool_t *pool, ngx_int_t *rc);
 
-/* Answers 503, with "Retry-After". */
-ngx_int_t ngx_http_rivet_api_unavailable(ngx_http_rivet_call_t *call,
-                                         const char            *what,
-                                         const ngx_str_t       *reason);
+/* Answers 503, with "Retry-After", and counts it. */
+ngx_int_t ngx_http_rivet_api_fail(ngx_http_rivet_call_t *call,
+                                  ngx_rivet_cause_e cause, const char *what,
+                                  const ngx_str_t *reason);
+
+#define ngx_http_rivet_api_unavailable(call, what, reason)                     \
+    ngx_http_rivet_api_fail(call, NGX_RIVET_CAUSE_STORE, what, reason)
 
 /* Has the gateway polled, and read its settings, since it started? */
 #define ngx_http_rivet_api_is_ready(call)                                      \

@@ -1,5 +1,6 @@
 /* From a request to its endpoint: who may call, and with what. */
 
+#include "directory/traffic/traffic.h"
 #include "http/api/api.h"
 #include "http/client/cors.h"
 
@@ -448,14 +449,16 @@ ngx_http_rivet_api_json(ngx_http_rivet_call_t *call, ngx_pool_t *pool,
 
 
 ngx_int_t
-ngx_http_rivet_api_unavailable(ngx_http_rivet_call_t *call, const char *what,
-                               const ngx_str_t *reason)
+ngx_http_rivet_api_fail(ngx_http_rivet_call_t *call, ngx_rivet_cause_e cause,
+                        const char *what, const ngx_str_t *reason)
 {
     static const ngx_str_t second = ngx_string("1");
 
     ngx_http_request_t *r = call->request;
 
     ngx_log_error(NGX_LOG_ERR, r->connection->log, 0, "%s: %V", what, reason);
+
+    ngx_rivet_traffic_count_unavailable(cause);
 
     if (ngx_http_rivet_add_header(r, "retry-after", &second) == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;

@@ -159,7 +159,7 @@ ngx_http_rivet_metrics_totals(ngx_buf_t *b)
     ngx_http_rivet_histogram(b, "lookup_seconds", &totals.lookups,
                              "How long requests waited for a route.");
     ngx_http_rivet_metric_describe(b, "unavailable_total",
-                                   "The module's own 503s to clients.");
+                                   "The module's own 503s.");
 
     for (i = 0; i < NGX_RIVET_CAUSES; i++) {
         ngx_http_rivet_metric_print(

@@ -198,8 +198,9 @@ ngx_http_rivet_api_publish_body(ngx_http_rivet_call_t *call, ngx_pool_t *pool)
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
 
     default:
-        return ngx_http_rivet_api_unavailable(
-            call, "the event was not published", &p->reason);
+        return ngx_http_rivet_api_fail(call, NGX_RIVET_CAUSE_OVERLOAD,
+                                       "the event was not published",
+                                       &p->reason);
     }
 }
 

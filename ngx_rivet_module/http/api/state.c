@@ -142,8 +142,8 @@ ngx_http_rivet_api_state_admit(ngx_http_rivet_call_t *call)
     return size > (off_t) NGX_RIVET_SAVE_MAX
                    || ngx_rivet_transfer_reserve(t, (size_t) size)
                ? NGX_DECLINED
-               : ngx_http_rivet_api_unavailable(call, "nothing was written",
-                                                &busy);
+               : ngx_http_rivet_api_fail(call, NGX_RIVET_CAUSE_OVERLOAD,
+                                         "nothing was written", &busy);
 }
 
 
