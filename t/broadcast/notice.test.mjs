@@ -263,6 +263,7 @@ describe('notices', { concurrency: 3 }, () => {
     const a = await Node.start(lab, { module, files: { 'ca.pem': trusted.cert } });
     await until(async () => (await publishAndWait(a, 1)).applied.includes('good'));
     await until(() => a.logged(/did not confirm a notice: the certificate is not trusted/) === 2);
+    await until(async () => (await publishAndWait(peers[0], 2)).unconfirmed.includes('unknown'));
     await peers[0].gateway.untilLog(new RegExp(`${peers[2].url}/notice" did not confirm a notice: the certificate is not trusted`));
     assert.deepEqual(peers.map(({ notices }) => notices.length > 0), [true, false, false]);
   });

@@ -17,9 +17,20 @@ export function inspect(pid) {
 
 export const isAlive = (pid) => inspect(pid) !== undefined;
 
+const strangers = new Map();
+
+/** Tests poll this, and share a process with the proxy. So it passes over what it saw in other groups in the last second. */
 export function processGroup(group) {
-  return fs.readdirSync('/proc').map(Number).filter(Boolean).map(inspect)
-    .filter((p) => p?.group === group);
+  if (!strangers.has(group)) {
+    strangers.set(group, new Set());
+    setTimeout(() => strangers.delete(group), 1000).unref();
+  }
+  const others = strangers.get(group);
+  return fs.readdirSync('/proc').map(Number).filter((pid) => pid && !others.has(pid)).map((pid) => {
+    const found = inspect(pid);
+    if (found?.group !== group) others.add(pid);
+    return found;
+  }).filter((p) => p?.group === group);
 }
 
 export function signal(pid, name) {

@@ -24,8 +24,8 @@ async function runFiles(files, concurrency) {
   await finished(report);
 }
 
-// This one times a failover against its promised bound, so it gets the machine to itself.
-const runsAlone = (file) => file.endsWith('failover.test.mjs');
+// These time a failover against its promised bound, so each gets the machine to itself.
+const runsAlone = (file) => /(failover|leases)\.test\.mjs$/.test(file);
 const files = process.argv.slice(2);
 
 // Tests mostly wait, for polls and leases, so more files than cores fit.

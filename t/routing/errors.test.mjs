@@ -80,7 +80,7 @@ test("a handshake that a worker dies on is not sent again, and Rivet's client ma
     await until(() => w1.sockets.size === 1, { timeout: 8000 });
     assert.equal(new Set(w1.requests.map((seen) => seen.headers['x-rivet-ray-id'])).size, 3);
   } finally {
-    await connection.dispose();
+    void connection.dispose(); // on Node 22 it may never end
   }
 });
 
