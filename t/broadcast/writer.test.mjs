@@ -22,12 +22,14 @@ describe('writing the log', { concurrency: 4 }, () => {
   });
 
   test('an event after a quiet spell is written at once, and the answer waits for the head', async (t) => {
-    const { node } = await labWithNode(t, { timing: 'batch=60s' });
+    const { node } = await labWithNode(t, { timing: 'batch=5s' });
     const head = node.proxy.rule(headWrite, { hold: 'reply' });
     const start = performance.now();
     let answered = false;
     const published = node.publish('x').finally(() => { answered = true; });
-    assert.ok((await head.reached()).time - start < 15000);
+    await head.reached();
+    // The first write is the test of the store's conditions, which takes seconds on SeaweedFS.
+    assert.ok(node.proxy.find({ method: 'PUT' })[0].time - start < 5000);
     await node.polls(2);
     assert.equal(answered, false);
     head.release();
