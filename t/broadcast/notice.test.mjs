@@ -279,7 +279,8 @@ describe('notices', { concurrency: 3 }, () => {
     await a.polls();
     assert.deepEqual(await publishAndWait(a, 1), { applied: [], unconfirmed: ['b', 'c0', 'c1'] });
     await until(() => a.logged(/did not confirm a notice: its address is link-local/) === hosts.length);
-    assert.deepEqual(b.notices, []);
+    // b is an ordinary build, and may tell its own aliases of its batches.
+    assert.deepEqual(b.notices.filter((notice) => !notice.includes(`{"log":"${b.log}"`)), []);
     // To libcurl 7.74 the hexadecimal spelling is a name, which only a connection can check.
     for (const host of [hosts[0], hosts[2]]) {
       assert.match((await lab.check({ module, node: `a url=http://${host}` })).output, /invalid parameter "url=/, host);
