@@ -1,5 +1,6 @@
 #include "directory/placement/choose.h"
 #include "directory/placement/rebalance.h"
+#include "directory/traffic/traffic.h"
 #include "unit.h"
 
 
@@ -62,12 +63,18 @@ TEST(repair_drops_only_the_worker_that_was_being_changed)
 
 TEST(placement_is_even_and_a_new_worker_takes_only_its_share)
 {
+    static uint64_t traffic[1024 * 1024];
+
     ngx_str_t                id;
     ngx_uint_t               i, counts[11] = { 0 };
     ngx_rivet_worker_slot_t *before, *after, *newcomer;
     ngx_rivet_tables_t      *sh = ngx_pcalloc(pool, sizeof(*sh));
 
     sh->routes.counts = sh->counts;
+
+    /* placement asks for each worker's health, which is kept here */
+    ngx_rivet_traffic_start(&(ngx_rivet_zone_t){ .block = traffic },
+                            ngx_cycle->log);
 
     for (i = 0; i < 10; i++) {
         (void) add(pool, &sh->workers, i);
