@@ -37,7 +37,8 @@ describe('notices', { concurrency: 3 }, () => {
     await a.publish(2);
     for (const peer of others) await peer.hears([0, 1, 2]);
     assert.equal(await a.metric('notices_sent'), sent + 4);
-    assert.deepEqual(stores.flatMap(({ hits }) => hits).filter(({ key }) => key.startsWith('batches/')), []);
+    // A peer may still be writing the empty batch with which it greets the others.
+    assert.deepEqual(stores.flatMap(({ hits }) => hits).filter(({ method, key }) => method === 'GET' && key.startsWith('batches/')), []);
   });
 
   test('a batch too large for a notice, and one whose notice was lost, are fetched from the bucket', async (t) => {
@@ -144,7 +145,7 @@ describe('notices', { concurrency: 3 }, () => {
     await dead.gateway.stop('SIGKILL');
     dead.unplug();
     wrong.fault = () => ({ status: 200, body: 'any other site' });
-    const batch = b.proxy.rule({ key: /^batches/ }, { hold: 'request' });
+    const batch = b.proxy.rule({ method: 'GET', key: new RegExp(`^batches/${a.log}/`) }, { hold: 'request' });
     let reply;
     const waited = a.gateway.post('/publish/test?wait', JSON.stringify('x'.repeat(20000)), await a.besideLeader())
       .then((answer) => { reply = answer; });
