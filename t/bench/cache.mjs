@@ -5,8 +5,8 @@ import http from 'node:http';
 import { inParallel, range } from '../lib/index.mjs';
 import { onGatewayCore, rivetNginx } from './contenders.mjs';
 import { TUNING, stockNginx } from './fleet.mjs';
-import { ROUNDS, cpuPer, cpuPerRequest, interleave, pathFile, scaled, wrk } from './measure.mjs';
-import { figure, medians, ratio } from './report.mjs';
+import { ROUNDS, atTenfold, cpuPer, cpuPerRequest, interleave, pathFile, scaled, wrk } from './measure.mjs';
+import { figure, growth, medians, ratio } from './report.mjs';
 
 const agent = new http.Agent({ keepAlive: true });
 const page = (i, section = 'pages') => `/${section}/${String(i).padStart(7, '0')}`;
@@ -54,6 +54,7 @@ const kinds = {
   tag: () => ({ tags: ['site'] }),
   actor: (i) => ({ actors: [`actor${i}`] }),
   all: () => ({ all: true }),
+  'soft, by tag': () => ({ tags: ['site'], soft: true }),
 };
 
 export async function purgeCost(lab) {
@@ -75,13 +76,20 @@ export async function purgeCost(lab) {
         await cacheStatus(gateway, page(0));
         assert.equal(await cacheStatus(gateway, page(0)), 'HIT');
         const cost = await cpuPer(gateway, async () => (await Promise.all(range(200).map((i) => purge(gateway, data(i))))).length);
-        assert.equal(await cacheStatus(gateway, page(0)), kind === 'actor' ? 'HIT' : 'MISS');
+        assert.equal(await cacheStatus(gateway, page(0)), { actor: 'HIT', 'soft, by tag': 'EXPIRED' }[kind] ?? 'MISS');
         return cost;
       },
     ])), ROUNDS);
     medians(samples, 'µs');
     ratio(samples, ...Object.keys(samples).reverse());
   }
+
+  const [gateway] = Object.values(gateways);
+  const perUrl = (urls) => cpuPer(gateway, async () => {
+    for (const event of range(100)) await purge(gateway, { urls: range(urls).map((i) => page(event * urls + i)), soft: true });
+    return 100 * urls;
+  });
+  growth('soft, per URL, by URLs in a purge', await atTenfold(100, perUrl), 'µs');
 }
 
 export async function cacheHit(lab) {

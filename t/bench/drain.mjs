@@ -5,8 +5,8 @@ import { counterPath, kinds } from '../fleet/pool.mjs';
 import { untilReady } from '../lib/api.mjs';
 import { inParallel, range, until } from '../lib/index.mjs';
 import { ok, stateSite } from '../state/site.mjs';
-import { scaled } from './measure.mjs';
-import { figure } from './report.mjs';
+import { atTenfold, scaled } from './measure.mjs';
+import { figure, growth } from './report.mjs';
 
 export async function drain(lab) {
   const agent = new http.Agent({ keepAlive: true });
@@ -15,20 +15,29 @@ export async function drain(lab) {
   const gateway = await lab.gateway({ ...stateSite(), via: proxy, processes: 1 });
   await untilReady(gateway);
 
-  for (const [index, [kind, start]] of Object.entries(kinds).entries()) {
-    const worker = await start(lab, gateway, {}, 30000);
-    await inParallel(range(scaled(10000)), 32, async (i) => ok(await gateway.get(counterPath(`${index}.${i}`), { agent })));
+  let made = 0;
+
+  /** Returns the milliseconds for each actor until the worker has exited. */
+  async function stopWorker(kind, actors) {
+    const worker = await kinds[kind](lab, gateway, {}, 30000);
+    await inParallel(range(actors), 32, async () => ok(await gateway.get(counterPath(made++), { agent })));
 
     const distance = proxy.rule({}, { delay: 25 });
     proxy.reset();
-    const signalled = performance.now();
+    const [label, signalled] = [`${kind}, ${actors}`, performance.now()];
     worker.kill('SIGTERM');
     await until(async () => (await lab.bucket.json(`workers/${worker.id}`)).state === 'dead', { every: 20, timeout: 120000 });
-    figure(`${kind}: until every actor is free`, (performance.now() - signalled) / 1000, 's');
-    figure(`${kind}: writes to the store meanwhile`, proxy.count({ method: 'PUT' }), '');
-    figure(`${kind}: store requests about actors`, proxy.count({ key: /^(actors|state)\// }), '');
+    figure(`${label}: until every actor is free`, (performance.now() - signalled) / 1000, 's');
+    figure(`${label}: writes to the store meanwhile`, proxy.count({ method: 'PUT' }), '');
+    figure(`${label}: store requests about actors`, proxy.count({ key: /^(actors|state)\// }), '');
     await worker.exited;
-    figure(`${kind}: until it has exited`, (performance.now() - signalled) / 1000, 's', { under: 10 });
+    const took = performance.now() - signalled;
+    figure(`${label}: until it has exited`, took / 1000, 's', { under: 10 });
     distance.release();
+    return took / actors;
+  }
+
+  for (const kind of Object.keys(kinds)) {
+    growth(`${kind}, per actor`, await atTenfold(scaled(1000), (actors) => stopWorker(kind, actors)), 'ms');
   }
 }

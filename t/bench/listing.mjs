@@ -7,7 +7,7 @@ import { untilReady } from '../lib/api.mjs';
 import { inParallel, range } from '../lib/index.mjs';
 import { stateSite } from '../state/site.mjs';
 import { scaled } from './measure.mjs';
-import { figure } from './report.mjs';
+import { growth } from './report.mjs';
 
 export async function listing(lab) {
   const agent = new http.Agent({ keepAlive: true });
@@ -38,9 +38,5 @@ export async function listing(lab) {
     if (count === small) await inParallel(range(count), 16, (i) => lab.bucket.delete(`actors/t${count}.${i}`));
   }
 
-  for (const name of Object.keys(times[0])) {
-    figure(`${name}, per actor: ${small}`, times[0][name], 'ms');
-    figure(`${name}, per actor: ${10 * small}`, times[1][name], 'ms');
-    figure(`${name}: large / small`, times[1][name] / times[0][name], '×', { atMost: 2 });
-  }
+  for (const name of Object.keys(times[0])) growth(`${name}, per actor`, { [small]: times[0][name], [10 * small]: times[1][name] }, 'ms');
 }

@@ -94,3 +94,6 @@ export async function interleave(contenders, rounds = ROUNDS) {
   }
   return samples;
 }
+
+/** Measures at a size, and then at ten times that. Returns the results by size. */
+export const atTenfold = async (size, measure) => ({ [size]: await measure(size), [10 * size]: await measure(10 * size) });

@@ -30,3 +30,10 @@ export function medians(samples, unit) {
 export function ratio(samples, ours, theirs, target) {
   spread(`${ours} / ${theirs}`, samples[ours].map((value, round) => value / samples[theirs][round]), '×', target);
 }
+
+/** Prints the cost of one unit of a job at two sizes, from `{size: cost}`. It may double before it counts as growing. */
+export function growth(label, costs, unit) {
+  const [small, large] = Object.values(costs);
+  for (const [size, cost] of Object.entries(costs)) figure(`${label}: ${size}`, cost, unit);
+  figure(`${label}: large / small`, large / small, '×', { atMost: 2 });
+}

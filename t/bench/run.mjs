@@ -40,9 +40,9 @@ const rows = {
   survival: [cache.survival, 'The cache after 100,000 purges of other URLs'],
   engine: [againstEngine, "A RivetKit app on gateway and launcher, and on Rivet's engine: 16 callers, or 4 for new actors and 1 for wakes"],
   commits: [rivetkit.commits, "A small INSERT into a RivetKit actor's database"],
-  saves: [state.saves, 'Saves of 4 KiB by 16 actors at once, each one after another'],
-  drain: [drain, 'A worker with 10,000 idle actors gets SIGTERM, with 25 ms added to each store request'],
-  alarms: [state.alarms, '10,000 alarms of sleeping actors, due in the same second'],
+  saves: [state.saves, 'Saves by many actors at once, each one after another'],
+  drain: [drain, 'A worker with 1,000 or 10,000 idle actors gets SIGTERM, with 25 ms added to each store request'],
+  alarms: [state.alarms, '1,000 and 10,000 alarms of sleeping actors, due in the same second'],
   'alarm-delay': [state.alarmDelay, 'From the time of an alarm to its worker, with two gateways'],
   listing: [listing, 'Reindexing, listing and erasing a tenant of 200 actors, and one of 2,000'],
 };
