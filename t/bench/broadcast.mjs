@@ -109,9 +109,10 @@ async function leaseBill(lab, seconds) {
     for (const end = performance.now() + time * 1000; performance.now() < end; await sleep(3000)) await renew({});
   };
   await renew({ address: `127.0.0.1:${await freePort()}`, lease_ms: 10000 });
-  await renewFor(8);
+  // In the first period of the turns, those that stand by may list once more.
+  await renewFor(45);
   nodes.forEach(({ via }) => via.reset());
-  await renewFor(Math.max(seconds, 65));
+  await renewFor(Math.max(seconds - 25, 65));
   const dollars = (match) => sum(nodes.map(({ via }) => via.find(match)).filter((seen) => seen.length > 0)
     .map((seen) => DOLLARS[match.method] * MONTH * 1000 * (seen.length - 1) / (seen.at(-1).time - seen[0].time)));
   const listing = dollars({ method: 'LIST', key: 'workers/' });
