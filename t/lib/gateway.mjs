@@ -252,6 +252,8 @@ export class Gateway {
   async close() {
     this.#clients.forEach((close) => close());
     if (this.#group) signal(-this.#group, 'SIGCONT');
+    // Older nginx takes the connections of a process that was still finishing them for leaks.
+    this.allow(...this.oldPids.map((pid) => new RegExp(`\\] ${pid}#\\d+: (\\*\\d+ open socket #|aborting$)`)));
     await this.stop('SIGTERM');
     const lines = this.log.split('\n');
     const first = lines.findIndex((line) => trouble.test(line) && !this.#allowed.some((ok) => ok.test(line)));
