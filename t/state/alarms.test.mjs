@@ -50,13 +50,13 @@ describe('an alarm', { concurrency: 3 }, () => {
     const { lab, proxy, gw, other } = await setUp(t);
     await other.stop();
     const stream = await listenAs(gw, 'w1');
-    proxy.rule({ method: 'DELETE', key: /^alarms\// }, { status: 403 });
-    const unseen = proxy.rule({ method: 'LIST', key: /^alarms\// }, { status: 503 });
+    const unusable = proxy.rule({ method: ['LIST', 'DELETE'], key: /^alarms\// }, { status: 500 });
     const [alarm, later] = [Date.now() + 1000, Date.now() + 1500];
     const [cleared, moved] = [await moveTo(gw, 'cleared', 'w1'), await moveTo(gw, 'moved', 'w1')];
     await save(gw, 'cleared', await save(gw, 'cleared', cleared, '', { alarm }), '');
     await save(gw, 'moved', await save(gw, 'moved', moved, '', { alarm }), '', { alarm: later });
-    unseen.release();
+    assert.equal((await lab.bucket.keys('alarms/')).length, 3);
+    unusable.release();
     await until(async () => stream.notices().length && (await lab.bucket.keys('alarms/')).length === 1, { every: 50 });
     assert.deepEqual(new Set(stream.notices().map((notice) => `${notice.actor} ${notice.alarm}`)), new Set([`moved ${later}`]));
   });

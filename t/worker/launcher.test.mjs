@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { test } from 'node:test';
 import { bearer, keyedId } from '../client/site.mjs';
 import { collect } from '../lib/client.mjs';
-import { createLab, freePort, isAlive, open, range, run, signal, until } from '../lib/index.mjs';
+import { createLab, freePort, isAlive, open, range, run, signal, sleep, until } from '../lib/index.mjs';
 import { inspect } from '../lib/processes.mjs';
 import { act, asWorker, command, connectClient, launch, launcher, notes, record, site, untilNoted } from './cluster.mjs';
 
@@ -110,6 +110,7 @@ test('the command', { concurrency: 3 }, (t) => Promise.all([
     await counter.tick();
 
     await proxy.down();
+    await sleep(2000); // the lease, as a busy machine may have paused the worker before
     await worker.untilLog(/paused/);
     await until(() => inspect(app).state === 'T');
     socket.send('meanwhile');

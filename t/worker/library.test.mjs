@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { bearer, keyedId } from '../client/site.mjs';
-import { createLab, range, request, until } from '../lib/index.mjs';
+import { createLab, range, request, sleep, until } from '../lib/index.mjs';
 import { act, apiToken, asWorker, notes, record, site, startNode, untilNoted } from './cluster.mjs';
 
 const plain = (lab, gateways, lease = 10000) => startNode(
@@ -96,6 +96,7 @@ test('the library', { concurrency: 3 }, (t) => Promise.all([
     const socket = await socketTo(gw, 'a');
     const { id } = worker;
     await proxy.down();
+    await sleep(1500); // the lease, as a busy machine may have paused the worker before
     await worker.untilLog(/paused/);
     socket.send('meanwhile');
     assert.equal((await act(gw, 'counter', 'a', 'slow', 0)).status, 503);
