@@ -74,6 +74,7 @@ class Worker:
         self.lease: float = options.lease_ms / 1000
         self.counters: dict[str, Counter] = {}
         self.taking: dict[str, asyncio.Task[None]] = {}
+        self.unchecked: set[str] = set()  # actors that may have been destroyed during a gap
         self.shedding: asyncio.Task[None] | None = None
         self.stream: aiohttp.ClientResponse | None = None
         self.draining = False
@@ -134,6 +135,9 @@ class Worker:
                 print(f"no lease: {status} {reply!r}{hint}", file=sys.stderr)
             await asyncio.sleep(sent + (self.lease / 3 if status == 200 else 0.25) - now())
 
+    async def take_over(self, me: str, actor: str, generation: int) -> tuple[int, bytes]:
+        return await self.call("POST", f"state/{actor}?worker={me}&generation={generation}")
+
     async def take(self, me: str, actor: str, generation: int) -> None:
         """Duty 2. An actor that cannot run here is released, so that it goes elsewhere."""
         capacity = self.options.capacity
@@ -142,7 +146,7 @@ class Worker:
             if now() < self.lease_end:
                 await self.release(actor, generation)
             return
-        status, answer = await self.call("POST", f"state/{actor}?worker={me}&generation={generation}")
+        status, answer = await self.take_over(me, actor, generation)
         if status == 200 and self.id == me:
             if actor in self.counters:
                 self.stop(self.counters[actor])
@@ -227,6 +231,7 @@ class Worker:
             await socket.send_json({"count": await self.add(counter, 0)})
             async for message in socket:
                 await self.add(counter, amount_of(json.loads(message.data)))
+            await socket.close(code=1012)  # stop() ends the loop before it can send its own code
         except (Refused, Lost):
             await socket.close(code=1012)
         except (TypeError, ValueError):
@@ -260,6 +265,25 @@ class Worker:
             await asyncio.shield(self.hand_over(counter))
             await asyncio.sleep(interval)
 
+    async def running(self, actor: str) -> Counter | None:
+        """A take-over that is under way may be older than the news, so it is waited for."""
+        if actor in self.taking:
+            await asyncio.shield(self.taking[actor])
+        return self.counters.get(actor)
+
+    async def recheck(self) -> None:
+        """After a gap. Gaps that come before an actor's turn share its check."""
+        while True:
+            await asyncio.sleep(1)
+            for actor in list(self.unchecked):
+                self.unchecked.remove(actor)
+                if counter := await self.running(actor):
+                    status, _ = await self.take_over(self.id, actor, counter.generation)
+                    if status in (409, 410):
+                        self.stop(counter)
+                    elif status >= 500:
+                        self.unchecked.add(actor)
+
     async def obey(self, notice: dict[str, Any]) -> None:
         if "keep" in notice:
             if self.shedding:
@@ -269,19 +293,26 @@ class Worker:
             with suppress(Refused):
                 counter = await self.admit(self.id, notice["actor"], notice["generation"])
                 await self.hand_over(counter, notice["to"])
+        elif notice.get("destroyed"):
+            held = await self.running(notice["actor"])
+            if held and held.generation < notice["generation"]:
+                self.stop(held)
 
     async def listen(self) -> None:
-        """Hears an operator's requests. The stream is opened again when it ends or the ID changes."""
+        """Hears of handovers and destructions. Opens the stream again if it ends or the ID changes."""
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=45)
         while True:
             with suppress(aiohttp.ClientError, asyncio.TimeoutError):
                 async with self.http.get(f"{self.gateways[0]}/alarms/{self.id}", timeout=timeout) as reply:
                     if reply.status in (401, 403):
-                        print("no rebalancing: the token needs the scope alarms", file=sys.stderr)
+                        print("deaf to handovers and destructions: the token needs the scope alarms",
+                              file=sys.stderr)
                         return
                     self.stream = reply
                     async for line in reply.content:
-                        if line.startswith(b"data:"):
+                        if line == b"event: gap\n":
+                            self.unchecked.update(self.counters, self.taking)
+                        elif line.startswith(b"data:"):
                             await self.obey(json.loads(line[5:]))
             await asyncio.sleep(0.2)
 
@@ -309,10 +340,12 @@ async def main(options: argparse.Namespace) -> None:
         await runner.setup()
         await web.TCPSite(runner, options.host.strip("[]"), options.port).start()
         listening = asyncio.create_task(worker.listen())
+        rechecking = asyncio.create_task(worker.recheck())
         lease = asyncio.create_task(worker.keep_lease())
         await terminated.wait()
         await worker.drain(lease)
         listening.cancel()
+        rechecking.cancel()
         await runner.cleanup()
 
 

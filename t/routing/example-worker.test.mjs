@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
 import { apiSite, assertRefused } from '../lib/api.mjs';
 import { exampleWorker } from './example-worker.mjs';
-import { actorSite, createLab, range, request, until } from '../lib/index.mjs';
+import { actorSite, createLab, range, request, until, websocket } from '../lib/index.mjs';
 
 let lab, proxy, gw, one, two;
 
@@ -18,9 +18,11 @@ after(() => lab.close());
 
 const assign = async (actor, worker) => (await gw.put(`/_rivet/actors/${actor}?force`, { worker_id: worker.id })).json.generation;
 
+const routedTo = (id, actor, generation) => ({ 'x-rivet-worker': id, 'x-rivet-actor': actor, 'x-rivet-actor-generation': generation });
+
 /** What a gateway would send, whatever the records say. */
 const direct = (worker, actor, generation, { id = worker.id, body } = {}) => request(worker.port, '/request/', {
-  method: 'POST', body, headers: { 'x-rivet-worker': id, 'x-rivet-actor': actor, 'x-rivet-actor-generation': generation },
+  method: 'POST', body, headers: routedTo(id, actor, generation),
 });
 
 test('the example worker counts by action, raw request and socket', async () => {
@@ -60,6 +62,26 @@ test('an actor that is destroyed and made again counts from nothing', async () =
   assert.equal((await count()).json.count, 2);
   await gw.delete(`/_rivet/actors/${actor}?force`);
   assert.equal((await count()).json.count, 1);
+});
+
+test('it stops an actor that is destroyed, also if it hears only of a gap, and keeps the others', async (t) => {
+  const lab = await createLab(t);
+  const gateway = await lab.gateway({ server: apiSite() });
+  const worker = await exampleWorker(lab, gateway);
+  await Promise.all(['told', 'untold', 'kept'].map((actor) => lab.actor(actor, worker, { generation: 1 })));
+  // Straight to the worker, as a gateway would close the sockets by itself.
+  const open = (actor) => websocket(worker.port, '/websocket/', { headers: routedTo(worker.id, actor, 1) });
+  const [untold, kept] = [await open('untold'), await open('kept')];
+
+  await lab.actor('untold', null, { generation: 2, destroyed: true });
+  await gateway.reload();
+  assert.equal((await until(() => Promise.race([untold.closed, null]), { timeout: 20000 })).code, 1012);
+
+  const told = await open('told');
+  assert.equal((await gateway.delete('/_rivet/actors/told?force')).status, 200);
+  assert.equal((await until(() => Promise.race([told.closed, null]), { timeout: 20000 })).code, 1012);
+  kept.send('3');
+  await until(() => kept.messages.includes('{"count": 3}'));
 });
 
 test('requests that come together share one take-over, and their saves', async () => {
