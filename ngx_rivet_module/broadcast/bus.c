@@ -174,9 +174,7 @@ ngx_rivet_bus_poll_age(ngx_rivet_bus_t *bus)
 void
 ngx_rivet_bus_hasten_poll(ngx_rivet_bus_t *bus)
 {
-    if (!bus->timing.fixed_poll
-        && ngx_atomic_cmp_set(&ngx_rivet_shared(bus)->hasten, 0, 1))
-    {
+    if (ngx_atomic_cmp_set(&ngx_rivet_shared(bus)->hasten, 0, 1)) {
         ngx_rivet_wakeup_all();
     }
 }

@@ -137,7 +137,7 @@ ngx_flag_t ngx_rivet_bus_is_ready(ngx_rivet_bus_t *bus);
 /* Not ready, or "max_lag" has passed without a full poll. */
 ngx_flag_t ngx_rivet_bus_is_blind(ngx_rivet_bus_t *bus);
 
-/* The next listing comes at the fastest pace, unless "poll" is given. */
+/* The next listing comes at the fastest pace, unless a poll ends first. */
 void ngx_rivet_bus_hasten_poll(ngx_rivet_bus_t *bus);
 
 /* Does this process poll? It also does the gateway's other periodic work. */

@@ -1,10 +1,10 @@
 // An edge in front of a shield.
 
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
+import { describe, test } from 'node:test';
 import { CachedSite, cacheStatus } from './site.mjs';
-import { untilReady } from '../lib/api.mjs';
-import { createLab, range, until } from '../lib/index.mjs';
+import { apiSite, metrics, untilReady } from '../lib/api.mjs';
+import { createLab, until } from '../lib/index.mjs';
 
 /** The site's one gateway is the edge. Each shield has a proxy to the store, and the last one asks the origin. */
 async function startTiers(t, count = 1) {
@@ -71,17 +71,62 @@ test('an edge does not keep what a shield serves after a soft purge', async (t) 
   assert.notEqual((await edge.get('/a')).text, old);
 });
 
-test('a visitor who sends the header waits for a poll, and does not get past the cache', async (t) => {
+/** One gateway with /a and /b in its cache. Its store is a directory, whose polls are quick on a busy machine too. */
+async function startCached(t, timing) {
   const lab = await createLab(t);
+  const origin = await lab.worker('w1', { record: false });
   const gateway = await lab.gateway({
-    http: 'proxy_cache_path cache keys_zone=pages:1m; add_header x-cache $upstream_cache_status;',
-    server: `
-      location /_rivet/ { rivet_api; rivet_tokens off; }
-      location / { rivet_purge on; proxy_cache pages; proxy_cache_valid 1h; proxy_pass http://${(await lab.worker('w1')).address}; }`,
+    store: false,
+    files: { 'bucket/.keep': '', 'html/both': '<!--# include virtual="/a" --><!--# include virtual="/b" -->' },
+    http: ({ dir }) => `
+      rivet_store file://${dir}/bucket; rivet_broadcast max_lag=off hint=1m ${timing};
+      proxy_cache_path cache keys_zone=pages:1m; add_header x-cache $upstream_cache_status;`,
+    server: `${apiSite()}
+      location /both { ssi on; ssi_types *; root html; auth_request /a; }
+      location /unguarded { ssi on; ssi_types *; alias html/both; }
+      location / { rivet_purge on; proxy_cache pages; proxy_cache_valid 1h; proxy_pass http://${origin.address}; }`,
   });
   await untilReady(gateway);
-  await until(async () => cacheStatus(await gateway.get('/a')) === 'HIT');
-  const values = ['0', '-1', 'x', '99999999999999999999', ...range(10)];
-  const responses = await Promise.all(values.flatMap((value) => ['get', 'h2'].map((how) => gateway[how]('/a', { headers: { 'x-rivet-purged': value } }))));
-  assert.deepEqual([...new Set(responses.map(cacheStatus))], ['HIT']);
+  for (const path of ['/a', '/b']) await until(async () => cacheStatus(await gateway.get(path)) === 'HIT');
+  return { gateway, origin };
+}
+
+const purged = (value) => ({ headers: { 'x-rivet-purged': value } });
+
+describe('a visitor who sends the header', { concurrency: 2 }, () => {
+  for (const [timing, pace] of [['', 1750], ['poll=10m', 3000]]) {
+    test(`causes at most one poll in ${pace} ms, and does not get past the cache, with "${timing}"`, async (t) => {
+      const { gateway } = await startCached(t, timing);
+      const polls = async () => (await metrics(gateway)).rivet_polls_total;
+      const [began, before] = [performance.now(), await polls()];
+      await Promise.all(['0', '-1', 'x', '99999999999999999999', '5'].flatMap((value) => ['get', 'h2'].map(async (how) => {
+        do assert.equal(cacheStatus(await gateway[how]('/a', purged(value))), 'HIT');
+        while (performance.now() - began < 5000);
+      })));
+      // The start counts as a purge, which allows five more.
+      const caused = await polls() - before;
+      assert.ok(caused <= 5 + 3 + (performance.now() - began) / pace, `${caused} polls`);
+    });
+  }
+
+  test('does not get past the cache through subrequests', async (t) => {
+    const { gateway, origin } = await startCached(t, '');
+    const [{ text }, asked] = [await gateway.get('/both'), origin.requests.length];
+    assert.match(text, /"\/a".*"\/b"/);
+    assert.equal((await gateway.get('/both', purged('0'))).text, text);
+    assert.equal((await gateway.get('/unguarded', purged('0'))).text, text);
+    assert.equal(origin.requests.length, asked);
+  });
+
+  test('waits less just after a purge, as an edge does', async (t) => {
+    const { gateway } = await startCached(t, 'poll=10m');
+    const waits = [];
+    while (waits.length < 4) {
+      assert.equal((await gateway.post('/_rivet/publish/cache.purge', { urls: ['/b'] })).status, 200);
+      const began = performance.now();
+      assert.equal(cacheStatus(await gateway.get('/a', purged('0'))), 'HIT');
+      waits.push(performance.now() - began);
+    }
+    assert.ok(Math.min(...waits.slice(1)) < 2000, String(waits));
+  });
 });

@@ -38,6 +38,7 @@ ngx_rivet_poller_proceed(ngx_rivet_poller_t *poller)
 
         shared->polled = poller->round_sent;
         shared->stalls = 0;
+        shared->hasten = 0;
 
         (void) ngx_atomic_fetch_add(&shared->stats.polls, 1);
 

@@ -1,6 +1,7 @@
 /*
  * Anyone can send the header. So a request waits for a poll, and goes past the
- * cache only while polls do not come.
+ * cache only while polls do not come. Nor does the header set their pace: that
+ * is fast only just after this gateway has applied a purge itself.
  */
 
 #include "http/cache/tiers.h"
@@ -9,10 +10,14 @@
 #include "http/hooks/phases.h"
 
 
-#define NGX_HTTP_RIVET_TIER_CHECK 10   /* ms */
-#define NGX_HTTP_RIVET_TIER_WAIT  1000 /* ms for which a poll may be awaited */
+/* In ms. */
+#define NGX_HTTP_RIVET_TIER_CHECK 10
+#define NGX_HTTP_RIVET_TIER_SKEW  1000 /* an edge applies a purge after us */
+#define NGX_HTTP_RIVET_TIER_PACE  3000 /* between polls, with no purge */
+#define NGX_HTTP_RIVET_TIER_WAIT  1000 /* for a poll that is due */
 
 
+/* A request and its subrequests each have one, all with the same time. */
 typedef struct {
     ngx_http_request_t *request;
     ngx_msec_t          purged; /* by our clock, or later */
@@ -31,16 +36,6 @@ ngx_http_rivet_tier_end(void *data)
 }
 
 
-static void
-ngx_http_rivet_tier_check(ngx_event_t *ev)
-{
-    ngx_http_rivet_tier_t *tier =
-        ngx_queue_data(ev, ngx_http_rivet_tier_t, check);
-
-    ngx_http_rivet_repeat_phase(tier->request);
-}
-
-
 /* It is among the cleanups, so that redirects and subrequests keep it. */
 static ngx_http_rivet_tier_t *
 ngx_http_rivet_tier_find(ngx_http_request_t *r)
@@ -52,40 +47,6 @@ ngx_http_rivet_tier_find(ngx_http_request_t *r)
     }
 
     return cln ? cln->data : NULL;
-}
-
-
-static ngx_http_rivet_tier_t *
-ngx_http_rivet_tier_create(ngx_http_request_t *r, ngx_str_t *value)
-{
-    ngx_int_t              age = ngx_atoi(value->data, value->len);
-    ngx_pool_cleanup_t    *cln;
-    ngx_http_rivet_tier_t *tier;
-
-    cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_rivet_tier_t));
-    if (cln == NULL) {
-        return NULL;
-    }
-
-    age = age < 0 ? 0 : ngx_min(age, NGX_MAX_INT32_VALUE / 2);
-
-    /* the cached time may be from before the request was sent */
-    ngx_time_update();
-
-    /* clocks differ in speed, and both round down */
-
-    tier = cln->data;
-    *tier = (ngx_http_rivet_tier_t){
-        .request = r->main,
-        .purged = ngx_current_msec - age + age / 1024 + 1,
-        .check = { .handler = ngx_http_rivet_tier_check,
-                   .data = r->connection,
-                   .log = r->connection->log }
-    };
-
-    cln->handler = ngx_http_rivet_tier_end;
-
-    return tier;
 }
 
 
@@ -114,6 +75,96 @@ ngx_http_rivet_tier_poll_is_late(ngx_http_request_t *r)
 }
 
 
+static ngx_flag_t
+ngx_http_rivet_tier_poll_is_due(ngx_rivet_purge_t *purge)
+{
+    ngx_msec_t           age = ngx_rivet_bus_poll_age(purge->bus);
+    ngx_rivet_history_t *h = purge->zone.block;
+
+    return age >= NGX_HTTP_RIVET_TIER_PACE
+           || ngx_rivet_history_age(h, ngx_rivet_table_read(&h->hard.number))
+                  < age + NGX_HTTP_RIVET_TIER_SKEW;
+}
+
+
+/* Sets the timer, unless the request may go on. */
+static ngx_flag_t
+ngx_http_rivet_tier_wait(ngx_http_rivet_tier_t *tier)
+{
+    ngx_http_request_t *r = tier->request;
+
+    if (!ngx_http_rivet_tier_is_behind(r)) {
+        return 0;
+    }
+
+    if (ngx_http_rivet_tier_poll_is_due(ngx_http_rivet_purge(r))) {
+        if (ngx_http_rivet_tier_poll_is_late(r)) {
+            return 0;
+        }
+
+        ngx_rivet_bus_hasten_poll(ngx_http_rivet_purge(r)->bus);
+    }
+
+    ngx_add_timer(&tier->check, NGX_HTTP_RIVET_TIER_CHECK);
+
+    return 1;
+}
+
+
+static void
+ngx_http_rivet_tier_check(ngx_event_t *ev)
+{
+    ngx_http_rivet_tier_t *tier =
+        ngx_queue_data(ev, ngx_http_rivet_tier_t, check);
+
+    if (!ngx_http_rivet_tier_wait(tier)) {
+        ngx_http_set_log_request(ev->log, tier->request);
+        ngx_http_rivet_repeat_phase(tier->request);
+    }
+}
+
+
+static ngx_msec_t
+ngx_http_rivet_tier_read(ngx_str_t *value)
+{
+    ngx_int_t age = ngx_atoi(value->data, value->len);
+
+    age = age < 0 ? 0 : ngx_min(age, NGX_MAX_INT32_VALUE / 2);
+
+    /* the cached time may be from before the request was sent */
+    ngx_time_update();
+
+    /* clocks differ in speed, and both round down */
+
+    return ngx_current_msec - age + age / 1024 + 1;
+}
+
+
+static ngx_http_rivet_tier_t *
+ngx_http_rivet_tier_create(ngx_http_request_t *r, ngx_msec_t purged)
+{
+    ngx_pool_cleanup_t    *cln;
+    ngx_http_rivet_tier_t *tier;
+
+    cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_rivet_tier_t));
+    if (cln == NULL) {
+        return NULL;
+    }
+
+    tier = cln->data;
+    *tier = (ngx_http_rivet_tier_t){ .request = r,
+                                     .purged = purged,
+                                     .check = { .handler =
+                                                    ngx_http_rivet_tier_check,
+                                                .data = r->connection,
+                                                .log = r->connection->log } };
+
+    cln->handler = ngx_http_rivet_tier_end;
+
+    return tier;
+}
+
+
 ngx_int_t
 ngx_http_rivet_tier_handler(ngx_http_request_t *r)
 {
@@ -131,23 +182,16 @@ ngx_http_rivet_tier_handler(ngx_http_request_t *r)
     }
 
     tier = ngx_http_rivet_tier_find(r);
-    tier = tier ? tier : ngx_http_rivet_tier_create(r, &h->value);
 
-    if (tier == NULL) {
-        return NGX_HTTP_INTERNAL_SERVER_ERROR;
+    if (tier == NULL || tier->request != r) {
+        tier = ngx_http_rivet_tier_create(
+            r, tier ? tier->purged : ngx_http_rivet_tier_read(&h->value));
+
+        if (tier == NULL) {
+            return NGX_HTTP_INTERNAL_SERVER_ERROR;
+        }
     }
 
-    if (r != r->main) {
-        return NGX_DECLINED;
-    }
-
-    if (!ngx_http_rivet_tier_is_behind(r)
-        || ngx_http_rivet_tier_poll_is_late(r)) {
-        return NGX_DECLINED;
-    }
-
-    ngx_rivet_bus_hasten_poll(ngx_http_rivet_purge(r)->bus);
-    ngx_add_timer(&tier->check, NGX_HTTP_RIVET_TIER_CHECK);
-
-    return ngx_http_rivet_pause_phases(r);
+    return ngx_http_rivet_tier_wait(tier) ? ngx_http_rivet_pause_phases(r)
+                                          : NGX_DECLINED;
 }
