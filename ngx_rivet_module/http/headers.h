@@ -55,6 +55,35 @@ ngx_http_rivet_header_in(ngx_list_t *headers, const char *name)
 }
 
 
+/*
+ * The host and port that nginx took "$host" from, as the client wrote them.
+ * Over HTTP/3, nginx makes no "Host" out of ":authority".
+ */
+static ngx_inline ngx_str_t
+ngx_http_rivet_authority(ngx_http_request_t *r)
+{
+    u_char *end;
+
+    r = r->main;
+    end = r->host_end;
+
+    if (end == NULL) {
+        return r->headers_in.host ? r->headers_in.host->value
+                                  : (ngx_str_t) ngx_string("");
+    }
+
+    /* in an absolute URI, the port comes after "host_end" */
+
+    if (r->http_version < NGX_HTTP_VERSION_20 && *end == ':') {
+        do {
+            end++;
+        } while (*end >= '0' && *end <= '9');
+    }
+
+    return (ngx_str_t){ end - r->host_start, r->host_start };
+}
+
+
 /* Adds a response header. Neither string is copied. NULL if memory ran out. */
 static ngx_inline ngx_table_elt_t *
 ngx_http_rivet_add_header(ngx_http_request_t *r, const char *name,

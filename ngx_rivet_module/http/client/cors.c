@@ -80,19 +80,6 @@ ngx_http_rivet_cors_origins(ngx_conf_t *cf, ngx_command_t *cmd, void *conf)
 }
 
 
-/* With its port. Over HTTP/3, nginx makes no "Host" out of ":authority". */
-static ngx_str_t
-ngx_http_rivet_cors_authority(ngx_http_request_t *r)
-{
-    if (r->headers_in.host) {
-        return r->headers_in.host->value;
-    }
-
-    return (ngx_str_t){ r->host_end ? r->host_end - r->host_start : 0,
-                        r->host_start };
-}
-
-
 ngx_flag_t
 ngx_http_rivet_cors_is_own(ngx_http_request_t *r, const ngx_str_t *origin)
 {
@@ -108,7 +95,7 @@ ngx_http_rivet_cors_is_own(ngx_http_request_t *r, const ngx_str_t *origin)
         return ngx_rivet_text_is(&site->value, "same-origin");
     }
 
-    ours = ngx_http_rivet_cors_authority(r);
+    ours = ngx_http_rivet_authority(r);
 
     if (ours.len == 0
         || !(tls || ngx_rivet_text_after(origin, "http://", &theirs))) {

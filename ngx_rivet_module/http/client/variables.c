@@ -241,28 +241,11 @@ ngx_http_rivet_variable_connection(ngx_http_request_t        *r,
 }
 
 
-/* The ":PORT" of the authority that nginx took "$host" from, or nothing. */
+/* The ":PORT" of an authority, or nothing. */
 static ngx_str_t
-ngx_http_rivet_client_port(ngx_http_request_t *r)
+ngx_http_rivet_authority_port(ngx_str_t authority)
 {
-    u_char *start = r->host_start, *end = r->host_end, *p;
-
-    if (end == NULL && r->headers_in.host) {
-        start = r->headers_in.host->value.data;
-        end = start + r->headers_in.host->value.len;
-
-    } else if (end && r->http_version < NGX_HTTP_VERSION_20 && *end == ':') {
-
-        /* in an absolute URI, the port comes after "host_end" */
-
-        for (end++; *end >= '0' && *end <= '9'; end++) {
-            /* void */
-        }
-    }
-
-    if (end == NULL) {
-        return (ngx_str_t) ngx_string("");
-    }
+    u_char *start = authority.data, *end = start + authority.len, *p;
 
     for (p = end; p > start && p[-1] >= '0' && p[-1] <= '9'; p--) {
         /* void */
@@ -287,7 +270,7 @@ ngx_http_rivet_variable_host(ngx_http_request_t        *r,
         return ngx_http_rivet_variable_set(v, cscf->server_name);
     }
 
-    port = ngx_http_rivet_client_port(r->main);
+    port = ngx_http_rivet_authority_port(ngx_http_rivet_authority(r));
 
     both.len = host.len + port.len;
     both.data = ngx_pnalloc(r->pool, both.len);

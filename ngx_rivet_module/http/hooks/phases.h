@@ -26,10 +26,12 @@ ngx_int_t ngx_http_rivet_add_first_handler(ngx_conf_t         *cf,
 void ngx_http_rivet_continue_phases(ngx_http_request_t *r);
 
 /*
- * The first is for a handler of the post-read phase to return. No "if" or "set"
- * has run by then. The second, from a later event, runs that handler again.
+ * The first is for a handler of the post-read phase to return, before any "if"
+ * or "set" has run, or for a precontent handler, in a subrequest too. The
+ * second, from a later event, runs that handler again.
  *
  * Test: client/settings, "a first start"
+ * Test: cache/tiers, "through subrequests"
  */
 #define ngx_http_rivet_pause_phases(r)                                         \
     ((r)->write_event_handler = ngx_http_request_empty_handler, NGX_AGAIN)
