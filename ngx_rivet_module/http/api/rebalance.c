@@ -30,8 +30,12 @@ struct ngx_http_rivet_rebalance_s {
     ngx_array_t                    *unread; /* of ngx_rivet_share_t */
     ngx_http_rivet_rebalance_read_t reads[NGX_HTTP_RIVET_REBALANCE_READS];
 
-    ngx_rivet_json_t       *answer;
-    ngx_rivet_publication_t publication;
+    ngx_rivet_json_t *answer;
+
+    /* One for each worker that is asked, as each may fail by itself. */
+    ngx_rivet_publication_t *publications;
+    ngx_uint_t               asked;
+    ngx_uint_t               stored;
 };
 
 
@@ -51,7 +55,9 @@ ngx_http_rivet_rebalance_cancel(void *data)
         }
     }
 
-    ngx_rivet_bus_cancel(rb->call->gateway->bus, &rb->publication);
+    for (i = 0; i < rb->asked; i++) {
+        ngx_rivet_bus_cancel(rb->call->gateway->bus, &rb->publications[i]);
+    }
 }
 
 
@@ -68,58 +74,69 @@ ngx_http_rivet_rebalance_go_on(ngx_http_rivet_rebalance_t *rb, ngx_int_t rc)
 
 
 static ngx_int_t
+ngx_http_rivet_rebalance_fail(ngx_http_rivet_rebalance_t *rb,
+                              ngx_rivet_publication_t    *p)
+{
+    return ngx_http_rivet_api_unavailable(
+        rb->call, "workers may or may not have been asked", &p->reason);
+}
+
+
+static ngx_int_t
 ngx_http_rivet_rebalance_reply(ngx_http_rivet_rebalance_t *rb)
 {
-    if (rb->publication.result != NGX_OK) {
-        return ngx_http_rivet_api_unavailable(
-            rb->call, "workers may or may not have been asked",
-            &rb->publication.reason);
-    }
-
-    return ngx_http_rivet_send_json(rb->call->request, NGX_HTTP_OK, rb->answer);
+    return rb->stored < rb->asked
+               ? NGX_BUSY
+               : ngx_http_rivet_send_json(rb->call->request, NGX_HTTP_OK,
+                                          rb->answer);
 }
 
 
 static void
 ngx_http_rivet_rebalance_on_published(ngx_rivet_publication_t *p)
 {
-    ngx_http_rivet_rebalance_go_on(p->data,
-                                   ngx_http_rivet_rebalance_reply(p->data));
+    ngx_http_rivet_rebalance_t *rb = p->data;
+
+    rb->stored += p->result == NGX_OK;
+
+    ngx_http_rivet_rebalance_go_on(
+        rb, p->result == NGX_OK ? ngx_http_rivet_rebalance_reply(rb)
+                                : ngx_http_rivet_rebalance_fail(rb, p));
 }
 
 
-/* Events are stored in order, so only the latest is waited for. */
+/* "most" is how many workers the request may ask in all. */
 
 static ngx_int_t
-ngx_http_rivet_rebalance_ask(ngx_http_rivet_rebalance_t *rb,
+ngx_http_rivet_rebalance_ask(ngx_http_rivet_rebalance_t *rb, ngx_uint_t most,
                              const ngx_str_t *worker, ngx_rivet_json_t *data)
 {
     ngx_int_t                rc;
-    ngx_rivet_bus_t         *bus = rb->call->gateway->bus;
-    ngx_rivet_publication_t *p = &rb->publication;
-    ngx_str_t                subject =
-        ngx_rivet_worker_subject(rb->call->request->pool, worker);
+    ngx_pool_t              *pool = rb->call->request->pool;
+    ngx_str_t                subject = ngx_rivet_worker_subject(pool, worker);
+    ngx_rivet_publication_t *p;
 
-    if (subject.data == NULL || data == NULL) {
+    if (rb->publications == NULL) {
+        rb->publications =
+            ngx_pcalloc(pool, most * sizeof(ngx_rivet_publication_t));
+    }
+
+    if (rb->publications == NULL || subject.data == NULL || data == NULL) {
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
-    ngx_rivet_bus_cancel(bus, p);
+    p = &rb->publications[rb->asked++];
+    p->handler = ngx_http_rivet_rebalance_on_published;
+    p->data = rb;
 
-    *p = (ngx_rivet_publication_t){ .handler =
-                                        ngx_http_rivet_rebalance_on_published,
-                                    .data = rb };
-
-    rc = ngx_rivet_bus_publish(bus, &subject, data, p);
+    rc = ngx_rivet_bus_publish(rb->call->gateway->bus, &subject, data, p);
 
     if (rc == NGX_OK) {
         return NGX_BUSY;
     }
 
-    p->result = NGX_ERROR;
-
     return rc == NGX_ERROR ? NGX_HTTP_INTERNAL_SERVER_ERROR
-                           : ngx_http_rivet_rebalance_reply(rb);
+                           : ngx_http_rivet_rebalance_fail(rb, p);
 }
 
 
@@ -199,7 +216,7 @@ ngx_http_rivet_rebalance_actor(ngx_http_rivet_rebalance_t *rb,
     ngx_rivet_json_set_string(rb->answer, "from", &owner);
     ngx_rivet_json_set_string(rb->answer, "to", &to);
 
-    return ngx_http_rivet_rebalance_ask(rb, &owner, rb->answer);
+    return ngx_http_rivet_rebalance_ask(rb, 1, &owner, rb->answer);
 }
 
 
@@ -271,14 +288,14 @@ ngx_http_rivet_rebalance_pool(ngx_http_rivet_rebalance_t *rb)
         ngx_rivet_json_set_uint(data, "interval_ms",
                                 (1000 * moves - 1) / (rb->rate * excess) + 1);
 
-        rc = ngx_http_rivet_rebalance_ask(rb, &id, data);
+        rc = ngx_http_rivet_rebalance_ask(rb, plan->nelts, &id, data);
 
         if (rc != NGX_BUSY) {
             return rc;
         }
     }
 
-    return moves ? NGX_BUSY : ngx_http_rivet_rebalance_reply(rb);
+    return ngx_http_rivet_rebalance_reply(rb);
 }
 
 
