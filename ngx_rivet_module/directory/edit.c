@@ -257,68 +257,6 @@ ngx_rivet_edit_send(ngx_rivet_editor_t *e, ngx_rivet_method_e method)
 }
 
 
-/* With the lock. */
-
-static ngx_rivet_worker_slot_t *
-ngx_rivet_edit_known_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id)
-{
-    ngx_rivet_worker_slot_t *slot;
-
-    slot = ngx_rivet_workers_find(&dir->sh->workers, id);
-
-    return slot && slot->ref && !slot->broken && slot->read > slot->must_reread
-                   && !ngx_rivet_bus_is_blind(dir->bus)
-               ? slot
-               : NULL;
-}
-
-
-ngx_flag_t
-ngx_rivet_worker_is_known(ngx_rivet_directory_t *dir, const ngx_str_t *id,
-                          ngx_rivet_worker_info_t *info)
-{
-    ngx_rivet_worker_slot_t *slot;
-
-    ngx_rivet_directory_lock(dir);
-
-    slot = ngx_rivet_edit_known_worker(dir, id);
-
-    if (slot) {
-        *info = slot->info;
-        info->ref = slot->ref;
-    }
-
-    ngx_rivet_directory_unlock(dir);
-
-    return slot != NULL;
-}
-
-
-/*
- * On some stores If-Match creates a missing key. So a guess must be what this
- * gateway last saw, and so recent that the worker cannot have been swept.
- */
-
-static ngx_flag_t
-ngx_rivet_edit_guess_is_recent(ngx_rivet_edit_t *edit)
-{
-    ngx_flag_t               recent;
-    ngx_rivet_worker_slot_t *slot;
-
-    ngx_rivet_directory_lock(edit->directory);
-
-    slot = ngx_rivet_edit_known_worker(edit->directory, &edit->id);
-
-    recent = slot && ngx_rivet_elapsed(slot->read_at) < slot->info.lease
-             && ngx_rivet_text_equal(
-                 &edit->etag, &(ngx_str_t){ slot->etag_len, slot->etag });
-
-    ngx_rivet_directory_unlock(edit->directory);
-
-    return recent;
-}
-
-
 /* Returns whether a write has been sent. Nothing else rests on a guess. */
 
 static ngx_flag_t
@@ -328,8 +266,13 @@ ngx_rivet_edit_write_guess(ngx_rivet_editor_t *e)
     ngx_rivet_edit_t *edit = &e->edit;
     ngx_rivet_json_t *json;
 
+    /*
+     * On some stores If-Match creates a missing key. So a guess must be so
+     * recent that the worker cannot have been swept.
+     */
+
     if (!edit->guess.data || !edit->etag.data
-        || !ngx_rivet_edit_guess_is_recent(edit))
+        || !ngx_rivet_worker_had_etag(edit->directory, &edit->id, &edit->etag))
     {
         return 0;
     }
@@ -397,13 +340,14 @@ ngx_rivet_edit_written(ngx_rivet_editor_t *e, ngx_str_t *etag)
     edit->exists = 1;
     edit->written = 1;
     ngx_rivet_entries_written(&e->entries);
-    edit->etag = ngx_rivet_text_copy(edit->pool, etag);
 
     if (e->of_worker) {
-        ngx_rivet_directory_set_worker(edit->directory, &edit->id,
-                                       ngx_rivet_edit_clock(edit), etag,
-                                       e->body.len, &edit->worker);
+        ngx_rivet_directory_set_worker(edit->directory, &edit->id, e->clock,
+                                       &edit->etag, etag, e->body.len,
+                                       &edit->worker);
     }
+
+    edit->etag = ngx_rivet_text_copy(edit->pool, etag);
 
     ngx_rivet_edit_announce(e);
 }
@@ -618,8 +562,7 @@ ngx_rivet_edit_on_read(ngx_rivet_op_t *op)
 
     if (rc != NGX_ERROR && e->of_worker) {
         ngx_rivet_directory_set_worker(edit->directory, &edit->id, e->clock,
-                                       edit->exists ? &op->etag : NULL,
-                                       op->body.len,
+                                       NULL, &op->etag, op->body.len,
                                        rc == NGX_OK ? &edit->worker : NULL);
     }
 

@@ -144,18 +144,18 @@ static ngx_flag_t
 ngx_rivet_sync_worker(ngx_rivet_directory_t *dir, ngx_rivet_worker_slot_t *slot,
                       ngx_rivet_object_t *object, time_t date)
 {
-    ngx_flag_t           watched = ngx_rivet_directory_watches(dir, slot);
+    ngx_flag_t recent, watched = ngx_rivet_directory_watches(dir, slot);
     ngx_rivet_workers_t *workers = &dir->sh->workers;
 
     slot->listed = ngx_rivet_sync.listing_clock;
+    recent = ngx_rivet_workers_is_recent(slot, slot->listed, &object->etag);
 
     /*
      * A renewal changes the ETag but seldom the size, which a change of state
      * does. Reading every renewal would cost more than all the rest.
      */
 
-    if (slot->read < ngx_rivet_sync.listing_clock
-        && ngx_rivet_workers_see(slot, &object->etag)
+    if (recent && ngx_rivet_workers_see(slot, &object->etag)
         && (!watched || object->size != slot->size
             || ngx_rivet_since(slot->read_at) > NGX_RIVET_SYNC_REREAD))
     {
@@ -164,8 +164,7 @@ ngx_rivet_sync_worker(ngx_rivet_directory_t *dir, ngx_rivet_worker_slot_t *slot,
     } else if (slot->must_reread > slot->read) {
         ngx_rivet_workers_set_task(workers, slot, NGX_RIVET_TASK_READ);
 
-    } else if (slot->ref && !slot->alive && !slot->broken
-               && slot->read < ngx_rivet_sync.listing_clock
+    } else if (slot->ref && !slot->alive && !slot->broken && recent
                && !ngx_rivet_store_is_readonly(dir->store)
                && date - object->modified
                       > (time_t) (ngx_rivet_bus_retain(dir->bus) / 1000))

@@ -153,21 +153,33 @@ ngx_rivet_directory_forget(ngx_rivet_directory_t *dir, const ngx_str_t *id)
 
 void
 ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
-                               ngx_atomic_uint_t clock, ngx_str_t *etag,
-                               size_t size, ngx_rivet_worker_t *record)
+                               ngx_atomic_uint_t clock, ngx_str_t *replaced,
+                               ngx_str_t *etag, size_t size,
+                               ngx_rivet_worker_t *record)
 {
-    ngx_flag_t               mended, warn = 0;
+    ngx_flag_t               recent, mended, warn = 0;
     ngx_rivet_worker_ref_t   changed = 0;
     ngx_rivet_worker_slot_t *slot;
     ngx_rivet_workers_t     *workers = &dir->sh->workers;
 
     ngx_rivet_directory_lock(dir);
 
-    slot = etag ? ngx_rivet_workers_add(workers, id)
-                : ngx_rivet_workers_find(workers, id);
+    slot = etag->len ? ngx_rivet_workers_add(workers, id)
+                     : ngx_rivet_workers_find(workers, id);
 
-    if (slot && clock > slot->read && etag) {
-        slot->read = clock;
+    /* however late a write is answered, it is newer than what it replaced */
+
+    recent = slot
+             && (ngx_rivet_workers_is_recent(slot, clock, etag)
+                 || (replaced && ngx_rivet_workers_saw(slot, replaced)));
+
+    if (recent && replaced) {
+        slot->written = ngx_rivet_workers_clock(workers);
+        slot->replaced = ngx_rivet_workers_hash(replaced);
+    }
+
+    if (recent && etag->len) {
+        slot->read = ngx_max(slot->read, clock);
         slot->read_at = ngx_current_msec;
         slot->size = (off_t) size;
         mended = slot->broken && record;
@@ -189,7 +201,7 @@ ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir, const ngx_str_t *id,
             ngx_rivet_workers_list_in(workers, NGX_RIVET_SYNC_WATCH);
         }
 
-    } else if (slot && clock > slot->read && clock > slot->must_reread) {
+    } else if (recent && clock > slot->must_reread) {
         changed = slot->ref;
         ngx_rivet_workers_remove(workers, slot);
     }
@@ -212,6 +224,64 @@ ngx_rivet_directory_stats_t *
 ngx_rivet_directory_stats(ngx_rivet_directory_t *dir)
 {
     return &dir->sh->stats;
+}
+
+
+/* With the lock. */
+
+static ngx_rivet_worker_slot_t *
+ngx_rivet_directory_known_worker(ngx_rivet_directory_t *dir,
+                                 const ngx_str_t       *id)
+{
+    ngx_rivet_worker_slot_t *slot;
+
+    slot = ngx_rivet_workers_find(&dir->sh->workers, id);
+
+    return slot && slot->ref && !slot->broken && slot->read > slot->must_reread
+                   && !ngx_rivet_bus_is_blind(dir->bus)
+               ? slot
+               : NULL;
+}
+
+
+ngx_flag_t
+ngx_rivet_worker_is_known(ngx_rivet_directory_t *dir, const ngx_str_t *id,
+                          ngx_rivet_worker_info_t *info)
+{
+    ngx_rivet_worker_slot_t *slot;
+
+    ngx_rivet_directory_lock(dir);
+
+    slot = ngx_rivet_directory_known_worker(dir, id);
+
+    if (slot) {
+        *info = slot->info;
+        info->ref = slot->ref;
+    }
+
+    ngx_rivet_directory_unlock(dir);
+
+    return slot != NULL;
+}
+
+
+ngx_flag_t
+ngx_rivet_worker_had_etag(ngx_rivet_directory_t *dir, const ngx_str_t *id,
+                          const ngx_str_t *etag)
+{
+    ngx_flag_t               had;
+    ngx_rivet_worker_slot_t *slot;
+
+    ngx_rivet_directory_lock(dir);
+
+    slot = ngx_rivet_directory_known_worker(dir, id);
+
+    had = slot && ngx_rivet_elapsed(slot->read_at) < slot->info.lease
+          && ngx_rivet_workers_saw(slot, etag);
+
+    ngx_rivet_directory_unlock(dir);
+
+    return had;
 }
 
 

@@ -74,12 +74,19 @@ void ngx_rivet_directory_forget(ngx_rivet_directory_t *dir,
                                 const ngx_str_t       *id);
 
 /*
- * Takes in a worker's record, as of "clock". Without "etag" there is none;
- * without "record" it is invalid.
+ * Takes in a worker's record, from a request that began at "clock". With an
+ * empty "etag" there is none; without "record" it is invalid. "replaced" is
+ * NULL for a read, and for a write the ETag that it was conditional on.
  */
 void ngx_rivet_directory_set_worker(ngx_rivet_directory_t *dir,
                                     const ngx_str_t       *id,
-                                    ngx_atomic_uint_t clock, ngx_str_t *etag,
+                                    ngx_atomic_uint_t      clock,
+                                    ngx_str_t *replaced, ngx_str_t *etag,
                                     size_t size, ngx_rivet_worker_t *record);
+
+/* Was the worker read less than a lease ago, and last seen with this ETag? */
+ngx_flag_t ngx_rivet_worker_had_etag(ngx_rivet_directory_t *dir,
+                                     const ngx_str_t       *id,
+                                     const ngx_str_t       *etag);
 
 #endif

@@ -170,12 +170,25 @@ ngx_rivet_workers_update(ngx_rivet_workers_t     *workers,
 }
 
 
+/*
+ * A read that overlaps a conditional write shows the record that the write
+ * replaces, or else one that is no older than the write's.
+ */
+
+ngx_flag_t
+ngx_rivet_workers_is_recent(ngx_rivet_worker_slot_t *slot,
+                            ngx_atomic_uint_t clock, const ngx_str_t *etag)
+{
+    return clock > slot->read
+           && (clock > slot->written
+               || ngx_rivet_workers_hash(etag) != slot->replaced);
+}
+
+
 ngx_flag_t
 ngx_rivet_workers_see(ngx_rivet_worker_slot_t *slot, const ngx_str_t *etag)
 {
-    ngx_str_t last = { slot->etag_len, slot->etag };
-
-    if (ngx_rivet_text_equal(&last, etag)) {
+    if (ngx_rivet_workers_saw(slot, etag)) {
         return 0;
     }
 

@@ -45,6 +45,9 @@ typedef struct {
     ngx_atomic_uint_t read; /* as the request that "info" is from began */
     ngx_atomic_uint_t must_reread; /* it must be read again, later than this */
     ngx_atomic_uint_t listed;
+    ngx_atomic_uint_t written; /* as the gateway's last write was answered */
+
+    uint64_t replaced; /* a hash of the ETag that this write replaced */
 
     ngx_msec_t read_at;
     ngx_msec_t asked_at; /* when a failed route last had it read */
@@ -100,6 +103,17 @@ ngx_rivet_worker_slot_t *ngx_rivet_workers_add(ngx_rivet_workers_t *workers,
 ngx_flag_t ngx_rivet_workers_update(ngx_rivet_workers_t     *workers,
                                     ngx_rivet_worker_slot_t *slot,
                                     ngx_rivet_worker_t      *record);
+
+/*
+ * Is the answer to a read or listing that began at "clock" at least as recent
+ * as "info"? "etag" is empty if it shows no record.
+ */
+ngx_flag_t ngx_rivet_workers_is_recent(ngx_rivet_worker_slot_t *slot,
+                                       ngx_atomic_uint_t        clock,
+                                       const ngx_str_t         *etag);
+
+#define ngx_rivet_workers_saw(slot, tag)                                       \
+    ngx_rivet_text_equal(&(ngx_str_t){ (slot)->etag_len, (slot)->etag }, tag)
 
 /* Returns whether the ETag is a new one, which renews the lease. */
 ngx_flag_t ngx_rivet_workers_see(ngx_rivet_worker_slot_t *slot,
