@@ -174,7 +174,8 @@ ngx_http_rivet_waiter(ngx_http_rivet_finder_t *finder)
 /*
  * Waiting requests may have half of "worker_connections". A group gets two
  * thirds of what the others leave of that, so there is always room for the
- * next. A request that its group has let in is not turned away later.
+ * next. Where little is spare, it gets only as many as could then connect to a
+ * worker. A request that its group has let in is not turned away later.
  */
 
 static ngx_flag_t
@@ -183,7 +184,8 @@ ngx_http_rivet_waiter_admit(ngx_http_rivet_waiter_t *waiter)
     uint32_t *group = ngx_http_rivet_find_group(waiter->finder);
 
     if (group != waiter->group
-        && *group + 2 * ngx_http_rivet_waiting.total >= ngx_cycle->connection_n)
+        && (*group + 2 * ngx_http_rivet_waiting.total >= ngx_cycle->connection_n
+            || *group > ngx_http_rivet_spare_connections()))
     {
         return 0;
     }

@@ -32,6 +32,10 @@ typedef struct {
     ngx_msec_t                      pause;
 } ngx_http_rivet_finder_t;
 
+/* Those of "worker_connections" that are free, or that nginx may take back. */
+#define ngx_http_rivet_spare_connections()                                     \
+    (ngx_cycle->free_connection_n + ngx_cycle->reusable_connections_n)
+
 /*
  * Looks the actor up, again and again while it has no worker, for at most
  * "rivet_timeout". NGX_OK: the lookup has its outcome. Anything else is for the

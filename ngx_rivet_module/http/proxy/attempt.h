@@ -58,6 +58,7 @@ struct ngx_http_rivet_attempt_s {
 
     /* count.c's */
     ngx_msec_t began;
+    unsigned   unanswered : 1;
     unsigned   counted : 1;
     unsigned   socket : 1;
 
@@ -93,12 +94,16 @@ ngx_int_t ngx_http_rivet_scrub(ngx_http_rivet_ctx_t *ctx, ngx_str_t *name,
 ngx_http_rivet_workers_conf_t *ngx_http_rivet_balancer_conf(
     ngx_http_upstream_t *u);
 
-/* count.c: what an attempt adds to its worker's metrics and health. */
+/* count.c: what an attempt adds to its worker's load, metrics and health. */
+void ngx_http_rivet_count_begin(ngx_http_rivet_attempt_t *attempt);
 void ngx_http_rivet_count_answer(ngx_http_rivet_attempt_t *attempt);
 void ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt,
                               ngx_flag_t                failed);
 void ngx_http_rivet_count_unreachable(ngx_http_rivet_attempt_t *attempt);
 void ngx_http_rivet_count_no_answer(ngx_http_rivet_attempt_t *attempt);
+
+/* Is the worker silent, with too many of this process's connections? */
+ngx_flag_t ngx_http_rivet_count_is_stalled(ngx_http_rivet_peer_t *peer);
 
 /* resolve.c */
 

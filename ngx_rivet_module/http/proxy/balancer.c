@@ -36,11 +36,23 @@ ngx_http_rivet_balancer_get(ngx_peer_connection_t *pc, void *data)
         return NGX_ERROR;
     }
 
+    /* only a request that has already waited for a worker may go on waiting */
+
+    if (ngx_http_rivet_count_is_stalled(attempt->peer)) {
+        attempt->proxy->cannot_replay |= attempt->proxy->failure.text == NULL;
+
+        ngx_http_rivet_replay(
+            attempt, NGX_RIVET_CAUSE_UNREACHABLE,
+            "has stopped answering, and \"worker_connections\" "
+            "are running out",
+            0);
+        return NGX_ERROR;
+    }
+
     pc->sockaddr = &attempt->sockaddr.sockaddr;
     pc->socklen = attempt->socklen;
 
-    attempt->began = ngx_current_msec;
-
+    ngx_http_rivet_count_begin(attempt);
     ngx_http_rivet_watch(attempt);
 
     /* one line for each request is enough */

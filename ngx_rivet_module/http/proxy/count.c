@@ -1,4 +1,4 @@
-/* What an attempt adds to its worker's metrics and health. */
+/* What an attempt adds to its worker's load, metrics and health. */
 
 #include "core/timer.h"
 #include "http/proxy/attempt.h"
@@ -7,8 +7,57 @@
 /* A client that leaves unanswered after so long has met a worker that hangs. */
 #define NGX_HTTP_RIVET_PATIENCE 10000
 
+/* A worker that has answered nothing for so long may be frozen. */
+#define NGX_HTTP_RIVET_SILENCE 100
+
 #define ngx_http_rivet_count_actor(attempt)                                    \
     (&(attempt)->proxy->finder.lookup.fingerprint)
+
+
+/* In this process, at all workers. */
+static ngx_uint_t ngx_http_rivet_unanswered;
+
+
+void
+ngx_http_rivet_count_begin(ngx_http_rivet_attempt_t *attempt)
+{
+    attempt->began = ngx_current_msec;
+    attempt->unanswered = 1;
+
+    ngx_http_rivet_unanswered++;
+
+    if (attempt->peer->unanswered++ == 0) {
+        attempt->peer->silent_since = ngx_current_msec;
+    }
+}
+
+
+static void
+ngx_http_rivet_count_settle(ngx_http_rivet_attempt_t *attempt)
+{
+    if (attempt->unanswered) {
+        attempt->unanswered = 0;
+        attempt->peer->unanswered--;
+        ngx_http_rivet_unanswered--;
+    }
+}
+
+
+/*
+ * An attempt holds two connections. So the first condition is met when the
+ * unanswered ones hold four fifths of those that nothing else needs. The second
+ * spares a worker that merely has a few slow requests.
+ */
+
+ngx_flag_t
+ngx_http_rivet_count_is_stalled(ngx_http_rivet_peer_t *peer)
+{
+    ngx_uint_t spare = ngx_http_rivet_spare_connections();
+
+    return ngx_http_rivet_unanswered > 2 * spare
+           && peer->unanswered > spare / 16
+           && ngx_rivet_since(peer->silent_since) >= NGX_HTTP_RIVET_SILENCE;
+}
 
 
 /* An attempt counts once, and not if its peer now stands for another worker. */
@@ -28,6 +77,9 @@ void
 ngx_http_rivet_count_answer(ngx_http_rivet_attempt_t *attempt)
 {
     ngx_http_upstream_t *u = attempt->upstream;
+
+    ngx_http_rivet_count_settle(attempt);
+    attempt->peer->silent_since = ngx_current_msec;
 
     if (!ngx_http_rivet_count_once(attempt)) {
         return;
@@ -61,6 +113,8 @@ void
 ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt, ngx_flag_t failed)
 {
     ngx_http_upstream_t *u = attempt->upstream;
+
+    ngx_http_rivet_count_settle(attempt);
 
     if (attempt->socket) {
         attempt->socket = 0;

@@ -18,6 +18,9 @@ typedef struct {
     ngx_flag_t down; /* unreachable, and silent since */
     ngx_msec_t down_since;
 
+    ngx_uint_t unanswered; /* attempts that are connecting, or have been sent */
+    ngx_msec_t silent_since; /* its last answer, or when they began to wait */
+
     ngx_rivet_tally_t tally;
 
     ngx_rivet_address_t endpoint; /* "socklen" is 0 while it is unresolved */
