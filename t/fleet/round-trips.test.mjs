@@ -23,12 +23,12 @@ async function setUp(t) {
   return cluster;
 }
 
-test('a move or a sleep is a read, a write, a batch and a head', async (t) => {
+test('a handover, or a forced move or sleep, is a read, a write, a batch and a head', async (t) => {
   const { lab, proxy, gw } = await setUp(t);
   const polling = { method: 'GET', key: /^(heads|batches)\// };
   proxy.rule(polling, { hold: 'request' });
   for (const [owner, query, next] of [
-    ['w1', '', 'w2'], ['w1', '', null], ['held', '?from=held', 'w1'], ['held', '?from=held', null], ['held', '?force', 'w2'], [null, '', 'held'],
+    ['w1', '?from=w1', 'w2'], ['w1', '?force', null], ['held', '?from=held', 'w1'], ['held', '?from=held', null], ['held', '?force', 'w2'], [null, '', 'held'],
   ]) {
     await lab.actor('a1', owner);
     proxy.reset();

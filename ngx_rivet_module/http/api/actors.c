@@ -1,18 +1,15 @@
 /*
- * GET, PUT and DELETE actors/ID. What the gateway knows of the old owner and
- * the new one can allow a change, but only their records in the bucket can
- * refuse it. A request that changes nothing is written and broadcast all the
- * same, as it may repeat one whose broadcast was lost.
+ * GET, PUT and DELETE actors/ID. What the gateway knows of the new owner can
+ * allow a change, but only its record in the bucket can refuse it. Whether the
+ * old owner holds a lease is always read, as it may just have taken one. A
+ * request that changes nothing is written and broadcast all the same, as it may
+ * repeat one whose broadcast was lost.
  */
 
 #include "http/api/record.h"
 
 
 #define ngx_http_rivet_actor_may_take(call) ((call)->from.len || (call)->force)
-
-#define ngx_http_rivet_actor_is_held(call, state, lease)                       \
-    ((state) != NGX_RIVET_DEAD && (lease)                                      \
-     && !ngx_http_rivet_actor_may_take(call))
 
 #define ngx_http_rivet_actor_falls_asleep(record)                              \
     ((record)->body && ngx_http_rivet_actor_new_owner(record).len == 0)
@@ -184,9 +181,8 @@ ngx_http_rivet_actor_on_owner(ngx_rivet_edit_t *side)
     ngx_http_rivet_record_t *record = side->data;
     ngx_int_t rc = ngx_http_rivet_actor_worker_state(side, &state);
 
-    if (rc == NGX_OK
-        && ngx_http_rivet_actor_is_held(record->call, state,
-                                        side->worker.lease))
+    if (rc == NGX_OK && state != NGX_RIVET_DEAD && side->worker.lease
+        && !ngx_http_rivet_actor_may_take(record->call))
     {
         rc = ngx_http_rivet_record_refuse(
             record, NGX_HTTP_CONFLICT, "actor.owned",
@@ -266,8 +262,8 @@ ngx_http_rivet_actor_check_owner(ngx_http_rivet_record_t *record)
         return ngx_http_rivet_actor_check_new_owner(record);
     }
 
-    if (ngx_rivet_worker_is_known(record->edit->directory, &owner, &info)
-        && !ngx_http_rivet_actor_is_held(call, info.state, info.lease))
+    if (ngx_http_rivet_actor_may_take(call)
+        && ngx_rivet_worker_is_known(record->edit->directory, &owner, &info))
     {
         return ngx_http_rivet_actor_take(record,
                                          ngx_rivet_name_text(&info.pool));
