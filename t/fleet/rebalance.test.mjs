@@ -126,3 +126,15 @@ test('the command states its options, and hands a RivetKit actor over with its d
   await until(async () => (await record(gw, `actors/${actor}`)).worker_id === second.id, { every: 50 });
   assert.deepEqual(await handle.run('SELECT label FROM items'), [{ label: 'kept' }]);
 });
+
+test('only a token that may change actors can publish what workers obey', async (t) => {
+  const lab = await createLab(t);
+  const options = site();
+  options.files['api-tokens'] += 'app publish\noperator publish actors\n';
+  const gw = await lab.gateway(options);
+  const publish = (token, subject) => gw.post(`/_rivet/publish/${subject}`, { keep: 0, interval_ms: 1 }, { headers: { authorization: `Bearer ${token}` } });
+  for (const subject of ['worker.w1', 'worker%2Ew1', 'worker.w1?wait']) assertRefused(await publish('app', subject), 403, 'api.forbidden', /"actors"/);
+  assert.deepEqual(await lab.bucket.keys('batches/'), []);
+  for (const subject of ['worker', 'workers.w1', 'worker.w1.done']) ok(await publish('app', subject));
+  ok(await publish('operator', 'worker.w1'));
+});

@@ -3,6 +3,7 @@
 #include "broadcast/notice/confirm.h"
 #include "http/api/api.h"
 #include "broadcast/purge_event.h"
+#include "state/notice.h"
 
 
 typedef struct {
@@ -154,6 +155,30 @@ ngx_http_rivet_api_check_purge(ngx_http_rivet_call_t *call,
 }
 
 
+/*
+ * Workers stop and hand over their actors on these events, so they are for a
+ * token that could do as much directly. Returns as the check of a purge does.
+ */
+
+static ngx_int_t
+ngx_http_rivet_api_check_worker_event(ngx_http_rivet_call_t *call)
+{
+    static const ngx_str_t pattern = ngx_string(NGX_RIVET_WORKER_SUBJECT "*");
+    static const ngx_str_t scope = ngx_string("actors");
+
+    ngx_http_rivet_api_loc_conf_t *alcf;
+
+    if (!ngx_rivet_pattern_matches(&pattern, &call->name)) {
+        return NGX_DECLINED;
+    }
+
+    alcf =
+        ngx_http_get_module_loc_conf(call->request, ngx_http_rivet_api_module);
+
+    return ngx_http_rivet_api_check_token(call->request, alcf->tokens, &scope);
+}
+
+
 static ngx_int_t
 ngx_http_rivet_api_publish_body(ngx_http_rivet_call_t *call, ngx_pool_t *pool)
 {
@@ -216,6 +241,11 @@ ngx_http_rivet_api_publish(ngx_http_rivet_call_t *call)
         return ngx_http_rivet_send_error(
             r, NGX_HTTP_BAD_REQUEST, "api.invalid_name",
             "the subject \"%V\" is reserved for the gateway", &call->name);
+    }
+
+    rc = ngx_http_rivet_api_check_worker_event(call);
+    if (rc != NGX_DECLINED) {
+        return rc;
     }
 
     if (call->wait && ngx_rivet_bus_is_blind(call->gateway->bus)) {
