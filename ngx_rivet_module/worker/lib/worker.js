@@ -46,6 +46,8 @@ class Worker {
   #slots = new Map();
   /** @type {Set<string>} The actors whose alarm waits for its turn. */
   #waking = new Set();
+  /** @type {Set<Slot>} The actors whose check after a gap waits for its turn. */
+  #unchecked = new Set();
   /** @type {Map<string, Promise<unknown>>} The actors that are being released without having started. */
   #declining = new Map();
   #retired = new Signal();
@@ -78,7 +80,7 @@ class Worker {
     const shedder = new Shedder(this.#slots);
     const notices = new Notices(this.#api, {
       notice: (notice) => ('keep' in notice ? shedder.shed(notice) : this.#notice(notice)),
-      gap: () => this.#slots.forEach((slot) => this.#checks.run(() => slot.verify())),
+      gap: () => this.#slots.forEach((slot) => this.#check(slot)),
     });
     const { version, weight, capacity } = options;
     this.#lease = new Lease(this.#api, notices, name, { address, pool, lease_ms: leaseMs, version, weight, capacity }, {
@@ -236,6 +238,16 @@ class Worker {
       this.#waking.delete(actor);
       if (slot?.open && this.#lease.valid) slot.alarm(alarm);
     }
+  }
+
+  /** @param {Slot} slot */
+  #check(slot) {
+    if (this.#unchecked.has(slot)) return;
+    this.#unchecked.add(slot);
+    this.#checks.run(() => {
+      this.#unchecked.delete(slot);
+      return slot.verify();
+    });
   }
 
   #pause() {
