@@ -24,13 +24,22 @@ async function runFiles(files, concurrency) {
   await finished(report);
 }
 
-// These time a failover against its promised bound, so each gets the machine to itself.
-const runsAlone = (file) => /(failover|leases)\.test\.mjs$/.test(file);
-const files = process.argv.slice(2);
+const cores = os.availableParallelism();
 
-// Tests mostly wait, for polls and leases, so more files than cores fit.
-await runFiles(files.filter((file) => !runsAlone(file)), Number(process.env.RIVET_JOBS || os.availableParallelism() + 1));
-await runFiles(files.filter(runsAlone), 1);
+// Each file runs in the first group that takes it, and the groups run one after another.
+const groups = [
+  // These keep a core or the store busy, which would hold up the others' short waits.
+  [/(chaos|history|model|race|fuzz|allocations|database|wordpress|dashboard)\.test\.mjs$/, cores],
+  // These time a failover against its promised bound, so each gets the machine to itself.
+  [/(failover|leases)\.test\.mjs$/, 1],
+  // The rest mostly wait, for polls and leases, so more files than cores fit.
+  [/./, Number(process.env.RIVET_JOBS || cores + 1)],
+];
+
+const files = process.argv.slice(2);
+for (const group of groups) {
+  await runFiles(files.filter((file) => groups.find(([pattern]) => pattern.test(file)) === group), group[1]);
+}
 
 console.log(`\n${totals.passed} passed, ${totals.failed} failed`);
 process.exitCode = totals.failed > 0 || totals.passed === 0 ? 1 : 0;

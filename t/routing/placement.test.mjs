@@ -27,7 +27,7 @@ function renew(lab, id, { blocked = () => false } = {}) {
 }
 
 test('actors without a live owner', async (t) => {
-  const { lab, gw, w2 } = await routedLab(t, { route: 'rivet_timeout 1s;' });
+  const { lab, gw, w2 } = await routedLab(t, { route: 'rivet_timeout 3s;' });
   const gpu = await lab.worker('gpu1', { record: { pool: 'gpu' } });
   await lab.worker('leaving', { record: { state: 'draining' } });
   await lab.worker('gone', { record: { state: 'dead', pool: 'gpu' } });
