@@ -1,29 +1,6 @@
 #include "core/percent.h"
 
 
-u_char
-ngx_rivet_percent_take_byte(ngx_str_t *text)
-{
-    u_char    c = text->data[0];
-    size_t    len = 1;
-    ngx_int_t n;
-
-    if (c == '%' && text->len >= 3) {
-        n = ngx_hextoi(text->data + 1, 2);
-
-        if (n != NGX_ERROR) {
-            c = (u_char) n;
-            len = 3;
-        }
-    }
-
-    text->data += len;
-    text->len -= len;
-
-    return c;
-}
-
-
 ngx_int_t
 ngx_rivet_percent_decode(ngx_pool_t *pool, ngx_str_t *text, ngx_flag_t form)
 {

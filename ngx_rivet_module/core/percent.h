@@ -8,7 +8,28 @@
 
 
 /* Takes one byte, percent-encoded or not, off text that is not empty. */
-u_char ngx_rivet_percent_take_byte(ngx_str_t *text);
+static ngx_inline u_char
+ngx_rivet_percent_take_byte(ngx_str_t *text)
+{
+    u_char    c = text->data[0];
+    size_t    len = 1;
+    ngx_int_t n;
+
+    if (c == '%' && text->len >= 3) {
+        n = ngx_hextoi(text->data + 1, 2);
+
+        if (n != NGX_ERROR) {
+            c = (u_char) n;
+            len = 3;
+        }
+    }
+
+    text->data += len;
+    text->len -= len;
+
+    return c;
+}
+
 
 /*
  * Undoes percent-encoding, and for a "form" turns "+" into a space. A broken

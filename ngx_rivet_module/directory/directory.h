@@ -103,6 +103,9 @@ struct ngx_rivet_lookup_s {
     /* "No record" is as good as a route, and is kept like one. */
     unsigned keeps_absence : 1;
 
+    /* "fingerprint" is from ngx_rivet_lookup_prepare(). */
+    unsigned prepared : 1;
+
     /* The outcome. */
 
     unsigned           created : 1; /* this very lookup made the actor */
@@ -233,6 +236,14 @@ ngx_int_t ngx_rivet_directory_start(ngx_rivet_directory_t *dir,
 ngx_rivet_directory_stats_t *ngx_rivet_directory_stats(
     ngx_rivet_directory_t *dir);
 
+
+/*
+ * Optional. Most of a warm lookup is a wait for main memory, which starts here,
+ * so that the caller can do other work meanwhile. Returns whether it succeeded.
+ */
+ngx_flag_t ngx_rivet_lookup_prepare(ngx_rivet_directory_t   *dir,
+                                    const ngx_str_t         *id,
+                                    ngx_rivet_fingerprint_t *fingerprint);
 
 /*
  * NGX_OK: the outcome is there now. NGX_AGAIN: the handler runs once, later

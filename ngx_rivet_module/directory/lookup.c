@@ -396,6 +396,20 @@ ngx_rivet_lookup_hit(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup)
 }
 
 
+ngx_flag_t
+ngx_rivet_lookup_prepare(ngx_rivet_directory_t *dir, const ngx_str_t *id,
+                         ngx_rivet_fingerprint_t *fingerprint)
+{
+    if (ngx_rivet_directory_fingerprint(dir, id, fingerprint) != NGX_OK) {
+        return 0;
+    }
+
+    ngx_rivet_routes_prefetch(&dir->sh->routes, fingerprint);
+
+    return 1;
+}
+
+
 ngx_int_t
 ngx_rivet_lookup(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup)
 {
@@ -406,8 +420,8 @@ ngx_rivet_lookup(ngx_rivet_directory_t *dir, ngx_rivet_lookup_t *lookup)
     lookup->has_watched = 0;
     lookup->record = NULL;
 
-    if (ngx_rivet_directory_fingerprint(dir, &lookup->id, &lookup->fingerprint)
-        != NGX_OK)
+    if (!lookup->prepared
+        && !ngx_rivet_lookup_prepare(dir, &lookup->id, &lookup->fingerprint))
     {
         return ngx_rivet_lookup_refuse(lookup, NGX_RIVET_CAUSE_OVERLOAD,
                                        "SHA-256 failed");

@@ -35,12 +35,14 @@ typedef struct {
     unsigned ran_before : 1; /* perhaps, in an earlier location */
 
     /* What proxy/ has done. */
-    unsigned   answered : 1; /* the response is the actor's, cached or not */
-    unsigned   may_have_run : 1;
-    ngx_str_t  worker;
-    uint64_t   generation;
-    ngx_str_t  status; /* HIT, MISS, STALE or MOVED */
-    ngx_msec_t lookup_time;
+    unsigned answered : 1; /* the response is the actor's, cached or not */
+    unsigned may_have_run : 1;
+    unsigned prepared : 1;
+    ngx_rivet_fingerprint_t fingerprint; /* of the ID, if prepared */
+    ngx_str_t               worker;
+    uint64_t                generation;
+    ngx_str_t               status; /* HIT, MISS, STALE or MOVED */
+    ngx_msec_t              lookup_time;
 
     struct ngx_http_rivet_rest_s  *rest;
     struct ngx_http_rivet_proxy_s *proxy;

@@ -25,6 +25,8 @@ ngx_http_rivet_preaccess_handler(ngx_http_request_t *r)
         return NGX_HTTP_INTERNAL_SERVER_ERROR;
     }
 
+    ngx_http_rivet_proxy_prepare(ctx);
+
     rc = ngx_http_rivet_preaccess(ctx);
     if (rc == NGX_DECLINED) {
         return NGX_DECLINED;

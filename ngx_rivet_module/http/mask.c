@@ -14,20 +14,6 @@ static const u_char ngx_http_rivet_mask_usual[256] = {
 };
 
 
-/* Most bytes are not escaped, and this runs for each request. */
-static ngx_inline u_char
-ngx_http_rivet_mask_take(ngx_str_t *text)
-{
-    if (text->data[0] == '%') {
-        return ngx_rivet_percent_take_byte(text);
-    }
-
-    text->len--;
-
-    return *text->data++;
-}
-
-
 /* After a slash: is ".." next, by which nginx would serve another path? */
 static ngx_flag_t
 ngx_http_rivet_mask_climbs(ngx_str_t rest)
@@ -35,7 +21,7 @@ ngx_http_rivet_mask_climbs(ngx_str_t rest)
     static const ngx_str_t dots = ngx_string("..");
 
     return ngx_rivet_percent_take_prefix(&rest, &dots)
-           && (rest.len == 0 || ngx_http_rivet_mask_take(&rest) == '/');
+           && (rest.len == 0 || ngx_rivet_percent_take_byte(&rest) == '/');
 }
 
 
@@ -58,7 +44,7 @@ ngx_http_rivet_mask_value(const ngx_http_rivet_mask_t *mask, ngx_str_t value)
     rest = (ngx_str_t){ value.len - len, value.data + len };
 
     while (rest.len) {
-        c = ngx_http_rivet_mask_take(&rest);
+        c = ngx_rivet_percent_take_byte(&rest);
 
         if (c <= ' ' || c >= 0x7f
             || (c == '/' && ngx_http_rivet_mask_climbs(rest))) {
@@ -105,14 +91,14 @@ ngx_http_rivet_mask_query(const ngx_http_rivet_mask_t *mask, ngx_str_t query)
 
 
 /* Takes a segment of at least "least" decoded bytes off a path. */
-static ngx_str_t
+static ngx_inline ngx_str_t
 ngx_http_rivet_mask_segment(ngx_str_t *path, size_t least)
 {
     u_char   *stop, *query;
     ngx_str_t segment = *path;
 
     for (/* void */; least && path->len; least--) {
-        (void) ngx_http_rivet_mask_take(path);
+        (void) ngx_rivet_percent_take_byte(path);
     }
 
     stop = memchr(path->data, '/', path->len);
@@ -139,7 +125,7 @@ ngx_http_rivet_mask_token_start(ngx_str_t segment)
     }
 
     while (segment.len) {
-        c = ngx_http_rivet_mask_take(&segment);
+        c = ngx_rivet_percent_take_byte(&segment);
 
         if (at ? segment.data > at : c == '@') {
             return segment.data;

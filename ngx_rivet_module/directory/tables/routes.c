@@ -71,6 +71,17 @@ ngx_rivet_routes_mark(ngx_rivet_route_entry_t *entry)
 }
 
 
+void
+ngx_rivet_routes_prefetch(ngx_rivet_routes_t      *routes,
+                          ngx_rivet_fingerprint_t *fingerprint)
+{
+    ngx_rivet_route_set_t *set = ngx_rivet_routes_set(routes, fingerprint);
+
+    __builtin_prefetch(set);
+    __builtin_prefetch(&set->entries[ngx_rivet_routes_home(fingerprint)]);
+}
+
+
 ngx_int_t
 ngx_rivet_routes_get(ngx_rivet_routes_t      *routes,
                      ngx_rivet_fingerprint_t *fingerprint,
@@ -80,10 +91,6 @@ ngx_rivet_routes_get(ngx_rivet_routes_t      *routes,
     uint64_t               bit;
     ngx_int_t              way;
     ngx_rivet_route_set_t *set = ngx_rivet_routes_set(routes, fingerprint);
-
-    /* so that its cache miss overlaps that of the tags */
-
-    __builtin_prefetch(&set->entries[ngx_rivet_routes_home(fingerprint)]);
 
     sequence = __atomic_load_n(&set->sequence, __ATOMIC_ACQUIRE);
 

@@ -66,6 +66,10 @@ typedef struct {
 void ngx_rivet_routes_init(ngx_rivet_routes_t *routes, void *memory,
                            size_t size, ngx_rivet_directory_stats_t *stats);
 
+/* Has the CPU begin to load what a read will need. */
+void ngx_rivet_routes_prefetch(ngx_rivet_routes_t      *routes,
+                               ngx_rivet_fingerprint_t *fingerprint);
+
 /* NGX_OK, NGX_DECLINED, or NGX_AGAIN if a change got in the way. */
 ngx_int_t ngx_rivet_routes_get(ngx_rivet_routes_t      *routes,
                                ngx_rivet_fingerprint_t *fingerprint,

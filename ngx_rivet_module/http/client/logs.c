@@ -109,12 +109,19 @@ ngx_http_rivet_mask_is_known(void *data, ngx_str_t value)
 }
 
 
-/* In HTTP/1 most strings are parts of the request line. */
 static ngx_flag_t
-ngx_http_rivet_is_in_line(ngx_http_request_t *r, ngx_str_t *text)
+ngx_http_rivet_is_part_of(ngx_str_t *whole, ngx_str_t *text)
 {
-    return (uintptr_t) text->data - (uintptr_t) r->request_line.data
-           < r->request_line.len;
+    return (uintptr_t) text->data - (uintptr_t) whole->data < whole->len;
+}
+
+
+/* Most strings are parts of the request line, or in HTTP/2 of the raw URI. */
+static ngx_flag_t
+ngx_http_rivet_is_in_raw(ngx_http_request_t *r, ngx_str_t *text)
+{
+    return ngx_http_rivet_is_part_of(&r->request_line, text)
+           || ngx_http_rivet_is_part_of(&r->unparsed_uri, text);
 }
 
 
@@ -153,18 +160,18 @@ ngx_http_rivet_mask_request_uris(ngx_http_request_t   *r,
             ngx_http_rivet_mask_borrow(r, &r->headers_in.referer->value));
     }
 
-    if (!ngx_http_rivet_is_in_line(r, &r->unparsed_uri)) {
+    if (!ngx_http_rivet_is_part_of(&r->request_line, &r->unparsed_uri)) {
         mask.any_path = ctx && ctx->odd_path;
         raw = ngx_http_rivet_mask_uri(
             &mask, ngx_http_rivet_mask_borrow(r, &r->unparsed_uri));
     }
 
-    if (!ngx_http_rivet_is_in_line(r, &r->args)) {
+    if (!ngx_http_rivet_is_in_raw(r, &r->args)) {
         ngx_http_rivet_mask_query(&mask,
                                   *ngx_http_rivet_mask_borrow(r, &r->args));
     }
 
-    if (!ngx_http_rivet_is_in_line(r, &r->uri)) {
+    if (!ngx_http_rivet_is_in_raw(r, &r->uri)) {
         mask.any_path = 0;
         mask.least = raw ? raw : len;
         mask.is_token = mask.least ? NULL : mask.is_token;

@@ -314,6 +314,8 @@ ngx_http_rivet_proxy_create(ngx_http_rivet_ctx_t *ctx)
                     && (earlier->ctx != ctx || earlier->pinned);
     proxy->finder.request = r;
     proxy->finder.lookup.id = ctx->address.id;
+    proxy->finder.lookup.prepared = ctx->prepared;
+    proxy->finder.lookup.fingerprint = ctx->fingerprint;
     proxy->finder.lookup.keeps_absence = ctx->conf->fallback.len != 0;
 
     if (ctx->may_create) {
@@ -321,6 +323,18 @@ ngx_http_rivet_proxy_create(ngx_http_rivet_ctx_t *ctx)
     }
 
     return ctx->proxy = proxy;
+}
+
+
+void
+ngx_http_rivet_proxy_prepare(ngx_http_rivet_ctx_t *ctx)
+{
+    /* with "actor=", the ID is not settled until the request is authorized */
+
+    ctx->prepared = ctx->address.id.len && ctx->conf->actor == NULL
+                    && ngx_rivet_lookup_prepare(
+                        ngx_http_rivet_main_conf(ctx->request)->directory,
+                        &ctx->address.id, &ctx->fingerprint);
 }
 
 

@@ -25,4 +25,7 @@ ngx_int_t ngx_http_rivet_balancer_check(ngx_conf_t *cf);
 /* In each process. */
 void ngx_http_rivet_watch_start(void);
 
+/* Optional, and the earlier the better: gets the lookup under way. */
+void ngx_http_rivet_proxy_prepare(ngx_http_rivet_ctx_t *ctx);
+
 #endif
