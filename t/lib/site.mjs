@@ -4,7 +4,7 @@ import { actorSite } from './lab.mjs';
 export function wholeSite(origin, { route = '', http = '' } = {}) {
   const actors = actorSite(route);
   return {
-    http: `${actors.http} proxy_cache_path cache keys_zone=cache:4m max_size=16m inactive=1m; ${http}`,
+    http: `${actors.http} proxy_cache_path cache keys_zone=cache:4m max_size=16m inactive=1h; ${http}`,
     server: `
       ${actors.server}
       location /api/ { rivet_api; rivet_tokens off; }
