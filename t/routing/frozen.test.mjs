@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { createLab, freePort, range, request, sleep, startProgram, until } from '../lib/index.mjs';
 import { inspect } from '../lib/processes.mjs';
-import { assertUnavailable, routedGateway } from './site.mjs';
+import { assertUnavailable, routedGateway, routedLab } from './site.mjs';
 
 const SERVER = `require('http').createServer((req, res) => res.end('thawed'))
   .listen({ host: '127.0.0.1', port: Number(process.argv[1]), backlog: Number(process.argv[2]) })`;
@@ -54,3 +54,60 @@ for (const [stuck, backlog] of [['connecting to', 1], ['sent to', 511]]) {
     }
   });
 }
+
+/**
+ * Has the worker hold long polls on four fifths of 400 connections, and answer another request after each.
+ * The function that it returns sends one more, and gives the response unless the worker holds that too.
+ */
+async function holdPolls(gw, worker) {
+  let held = 0;
+  worker.handler = ({ url }) => (url === '/' ? 'done' : ++held);
+  const poll = async (path) => {
+    const before = held;
+    let response;
+    gw.get(`/gateway/a1/${path}`, { timeout: 0 }).catch((error) => error).then((res) => { response = res; });
+    await until(() => response || held > before, { every: 1 });
+    return response;
+  };
+  while (held < 162) {
+    assert.equal(await poll('poll'), undefined);
+    assert.equal((await gw.get('/gateway/a1/')).text, 'done');
+  }
+  return poll;
+}
+
+test('a worker that is silent only because it holds long polls still gets requests', async (t) => {
+  const { gw, w1 } = await routedLab(t, { processes: 1, connections: 400, route: 'rivet_timeout 25s;' });
+  await holdPolls(gw, w1);
+  for (const round of range(6)) {
+    await sleep(150); // longer than a worker may be silent
+    assert.equal((await gw.get('/gateway/a1/')).text, 'done', `round ${round}`);
+  }
+
+  // A refusal is a sign of life too.
+  let refusals = 0;
+  w1.refuse = () => refusals++ < 8;
+  await sleep(150);
+  assert.equal((await gw.get('/gateway/a1/')).text, 'done');
+});
+
+test('with proxy_cache_use_stale, a worker that gets no more requests gives the stale response', async (t) => {
+  const { gw, w1 } = await routedLab(t, {
+    processes: 1,
+    connections: 400,
+    http: 'proxy_cache_path cache keys_zone=cache:1m;',
+    route: 'proxy_cache cache; proxy_cache_use_stale error; add_header x-cache $upstream_cache_status;',
+  });
+  w1.handler = (seen, res) => res.setHeader('cache-control', 'max-age=1').end('cached');
+  await gw.get('/gateway/a1/page');
+  const expired = sleep(2100);
+  const poll = await holdPolls(gw, w1);
+  await expired;
+
+  let res;
+  while (!res) {
+    await sleep(150);
+    res = await poll('page');
+  }
+  assert.deepEqual([res.text, res.headers['x-cache']], ['cached', 'STALE']);
+});

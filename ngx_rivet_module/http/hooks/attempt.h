@@ -65,10 +65,11 @@ ngx_int_t ngx_http_rivet_connect_quietly(ngx_http_request_t *r);
 void      ngx_http_rivet_log_errors(ngx_http_request_t *r);
 
 /*
- * From peer.free, after a failed connection: would nginx go on to answer with a
- * stale response?
+ * From peer.free after a failed connection, or from a peer.get that returns
+ * NGX_BUSY: would nginx go on to answer with a stale response?
  *
  * Test: routing/healing, "with proxy_cache_use_stale"
+ * Test: routing/frozen, "with proxy_cache_use_stale"
  */
 ngx_flag_t ngx_http_rivet_would_use_stale(ngx_http_request_t *r);
 

@@ -102,7 +102,10 @@ void ngx_http_rivet_count_end(ngx_http_rivet_attempt_t *attempt,
 void ngx_http_rivet_count_unreachable(ngx_http_rivet_attempt_t *attempt);
 void ngx_http_rivet_count_no_answer(ngx_http_rivet_attempt_t *attempt);
 
-/* Is the worker silent, with too many of this process's connections? */
+/*
+ * Is the worker silent, with too many of this process's connections? Ask once
+ * for each attempt.
+ */
 ngx_flag_t ngx_http_rivet_count_is_stalled(ngx_http_rivet_peer_t *peer);
 
 /* resolve.c */

@@ -36,9 +36,13 @@ ngx_http_rivet_balancer_get(ngx_peer_connection_t *pc, void *data)
         return NGX_ERROR;
     }
 
-    /* only a request that has already waited for a worker may go on waiting */
-
     if (ngx_http_rivet_count_is_stalled(attempt->peer)) {
+        if (ngx_http_rivet_would_use_stale(attempt->proxy->ctx->request)) {
+            return NGX_BUSY;
+        }
+
+        /* only a request that has already waited for a worker may go on */
+
         attempt->proxy->cannot_replay |= attempt->proxy->failure.text == NULL;
 
         ngx_http_rivet_replay(

@@ -46,7 +46,9 @@ ngx_http_rivet_count_settle(ngx_http_rivet_attempt_t *attempt)
 /*
  * An attempt holds two connections. So the first condition is met when the
  * unanswered ones hold four fifths of those that nothing else needs. The second
- * spares a worker that merely has a few slow requests.
+ * spares a worker that merely has a few slow requests. One that holds long
+ * polls is as silent as a frozen one, so it gets a few more requests to show
+ * which.
  */
 
 ngx_flag_t
@@ -54,9 +56,24 @@ ngx_http_rivet_count_is_stalled(ngx_http_rivet_peer_t *peer)
 {
     ngx_uint_t spare = ngx_http_rivet_spare_connections();
 
-    return ngx_http_rivet_unanswered > 2 * spare
-           && peer->unanswered > spare / 16
-           && ngx_rivet_since(peer->silent_since) >= NGX_HTTP_RIVET_SILENCE;
+    if (ngx_http_rivet_unanswered <= 2 * spare || peer->unanswered <= spare / 16
+        || ngx_rivet_since(peer->silent_since) < NGX_HTTP_RIVET_SILENCE)
+    {
+        return 0;
+    }
+
+    if (peer->trials_since != peer->silent_since) {
+        peer->trials_since = peer->silent_since;
+        peer->trials = 0;
+    }
+
+    if (peer->trials >= spare / 16) {
+        return 1;
+    }
+
+    peer->trials++;
+
+    return 0;
 }
 
 
@@ -79,7 +96,6 @@ ngx_http_rivet_count_answer(ngx_http_rivet_attempt_t *attempt)
     ngx_http_upstream_t *u = attempt->upstream;
 
     ngx_http_rivet_count_settle(attempt);
-    attempt->peer->silent_since = ngx_current_msec;
 
     if (!ngx_http_rivet_count_once(attempt)) {
         return;

@@ -190,6 +190,7 @@ ngx_http_rivet_forward_answered(ngx_http_rivet_attempt_t *attempt,
     ngx_table_elt_t *type = u->headers_in.content_type, *error = NULL;
 
     attempt->idle = ngx_http_rivet_forward_idle(u, attempt->conf->idle);
+    attempt->peer->silent_since = ngx_current_msec;
 
     if (attempt->peer->down) {
         attempt->peer->down = 0;

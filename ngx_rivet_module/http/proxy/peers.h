@@ -20,6 +20,8 @@ typedef struct {
 
     ngx_uint_t unanswered; /* attempts that are connecting, or have been sent */
     ngx_msec_t silent_since; /* its last answer, or when they began to wait */
+    ngx_uint_t trials;       /* attempts let through in spite of a silence */
+    ngx_msec_t trials_since; /* that silence's start */
 
     ngx_rivet_tally_t tally;
 
