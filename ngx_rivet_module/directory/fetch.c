@@ -227,6 +227,7 @@ ngx_rivet_fetch_on_actor(ngx_rivet_edit_t *edit)
     ngx_rivet_actor_fetch_t *fetch = edit->data;
 
     edit->quiet = 1;
+    fetch->result.read = 1;
     fetch->creating = !edit->exists || edit->actor.destroyed;
 
     if (fetch->creating) {
@@ -336,8 +337,9 @@ ngx_rivet_fetch_end(ngx_rivet_edit_t *edit)
         slot->running = 0;
         watched = slot->watched;
 
-        if (!slot->obsolete && slot->epoch == sh->routes.epoch
-            && result->answer != NGX_RIVET_UNAVAILABLE
+        /* a fetch that fails after the read has found the known route wrong */
+
+        if (!slot->obsolete && slot->epoch == sh->routes.epoch && result->read
             && ngx_rivet_fetch_install(dir, slot))
         {
             changed = ngx_rivet_actor_topic(&slot->fingerprint);

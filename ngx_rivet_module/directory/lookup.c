@@ -132,6 +132,8 @@ static void
 ngx_rivet_lookup_answer(ngx_rivet_lookup_t       *lookup,
                         ngx_rivet_fetch_result_t *result)
 {
+    lookup->doubtful &= !result->read;
+
     if (result->answer == NGX_RIVET_FOUND) {
         lookup->route = result->route;
 

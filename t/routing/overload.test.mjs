@@ -47,6 +47,20 @@ test("after a gap, a leased worker's route is used at once and another is read f
   assert.equal((await gw.get('/gateway/a1/')).json.worker, 'w2');
 });
 
+for (const [fault, owner, cause] of [['its new worker has no record', 'unknown', 'record'], ['it cannot be placed', null, 'store']]) {
+  test(`a doubtful route is given up once the actor is seen to have left, even if ${fault}`, async (t) => {
+    const { lab, gw, proxy } = await routedLab(t);
+    await gw.get('/gateway/a1/');
+    await lab.actor('a1', owner, { generation: 2 });
+    proxy.rule({ method: 'PUT', key: 'actors/a1' }, { status: 403 });
+    await broadcast(lab, gw, 'cache.purge', { all: true });
+
+    // The route is still used while the store takes long to answer.
+    await until(async () => (await gw.get('/gateway/a1/')).status === 503);
+    assertUnavailable(gw, await gw.get('/gateway/a1/'), 'a1', cause);
+  });
+}
+
 test('more cold lookups than can run at once wait in line, and clients take turns', async (t) => {
   const { gw, w1, proxy } = await routedLab(t, { processes: 1, connections: 16384, store: 'timeout=60s', route: 'rivet_timeout 60s;' });
   const store = deferred();

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     ngx_rivet_fetch_options_t options;
     ngx_msec_t                started;
+    ngx_flag_t                read; /* it has seen the actor's record */
     ngx_rivet_answer_e        answer;
     ngx_rivet_route_t         route;
     ngx_rivet_cause_e         cause;
