@@ -234,11 +234,25 @@ describe('notices', { concurrency: 3 }, () => {
     await b.hears([1]);
   });
 
-  test('a gateway is told when another takes its URL', async (t) => {
-    const [lab, a] = await cluster(t, ['a']);
-    await Node.start(lab, { node: `twin url=${a.url}` });
-    await a.gateway.untilLog(/another gateway has the URL/);
-  });
+  for (const [change, giveUp] of Object.entries({
+    'gives it up': (twin) => twin.gateway.reload({ node: 'twin' }),
+    'has gone': async (twin, bucket) => {
+      const { name } = (await twin.status()).logs.find((log) => log.name.startsWith('twin.'));
+      await twin.gateway.stop();
+      await bucket.update(`heads/${name}`, (head) => ({ ...head, retired: true }));
+    },
+  })) {
+    test(`a gateway is told when another takes its URL, and gets notices again once that one ${change}`, async (t) => {
+      const [lab, a, b] = await cluster(t, ['a', 'b'], { timing: 'poll=100ms hint=off' });
+      const twin = await Node.start(lab, { node: `twin url=${a.url}` });
+      await a.gateway.untilLog(/another gateway has the URL/);
+      await until(async () => (await publishAndWait(b, 1)).unconfirmed.includes('twin'), { every: 100 });
+      await until(async () => (await twin.status()).logs.length === 3);
+      await giveUp(twin, lab.bucket);
+      await until(async () => (await publishAndWait(b, 2)).applied.includes('a'), { every: 100 });
+      assert.equal(a.logged(/another gateway has the URL/), 1);
+    });
+  }
 
   test('notices do not keep a gateway that cannot list the logs from going blind', async (t) => {
     const [, a, b] = await cluster(t, ['a', 'b'], { timing: 'max_lag=1s' });

@@ -30,35 +30,59 @@ ngx_rivet_log_is_peer(ngx_rivet_bus_t *bus, ngx_rivet_log_state_t *state)
 }
 
 
-/* A gateway that restarts has a new log and key, and its old log stays open. */
+static ngx_rivet_log_t *
+ngx_rivet_peers_next_at(ngx_rivet_logs_t *logs, ngx_rivet_log_t *log,
+                        const ngx_str_t *url)
+{
+    do {
+        log = ngx_rivet_logs_next(logs, log);
+    } while (log
+             && (log->state.head.kind != NGX_RIVET_HEAD_OPEN
+                 || !ngx_rivet_name_is(&log->state.contact.url, url)));
+
+    return log;
+}
+
+
+/*
+ * A gateway that restarts has a new log and key, and its old log stays open. So
+ * a URL belongs to the latest gateway that has it, for as long as it does.
+ */
 
 static void
-ngx_rivet_peers_replace(ngx_rivet_log_t *log)
+ngx_rivet_peers_assign(ngx_rivet_log_t *changed, ngx_rivet_name_t *name)
 {
-    ngx_str_t        url = ngx_rivet_name_text(&log->state.contact.url);
-    uint64_t         started = log->state.contact.started;
-    ngx_rivet_log_t *other = NULL, *older;
-    ngx_rivet_bus_t *bus = log->logs->task.bus;
+    uint64_t          latest = 0;
+    ngx_str_t         url = ngx_rivet_name_text(name);
+    ngx_flag_t        replaced;
+    ngx_rivet_log_t  *log = NULL;
+    ngx_rivet_logs_t *logs = changed->logs;
 
-    while ((other = ngx_rivet_logs_next(log->logs, other)) != NULL) {
+    if (url.len == 0) {
+        return;
+    }
 
-        if (!ngx_rivet_name_is(&other->state.contact.url, &url)
-            || other->state.contact.started == started
-            || other->state.head.kind != NGX_RIVET_HEAD_OPEN)
-        {
+    while ((log = ngx_rivet_peers_next_at(logs, log, &url)) != NULL) {
+        latest = ngx_max(latest, log->state.contact.started);
+    }
+
+    while ((log = ngx_rivet_peers_next_at(logs, log, &url)) != NULL) {
+        replaced = log->state.contact.started < latest;
+
+        if (log->state.peer.replaced == replaced) {
             continue;
         }
 
-        older = other->state.contact.started < started ? other : log;
-        older->state.peer.replaced = 1;
+        log->state.peer.replaced = replaced;
 
-        if (older == other) {
-            (void) ngx_rivet_log_save(other, 0);
+        if (log != changed) {
+            (void) ngx_rivet_log_save(log, 0);
         }
 
-        if (ngx_rivet_log_is_own(bus, ngx_rivet_log_name(older))
-            && !ngx_exiting) {
-            ngx_log_error(NGX_LOG_WARN, bus->log, 0,
+        if (replaced && !ngx_exiting
+            && ngx_rivet_log_is_own(logs->task.bus, ngx_rivet_log_name(log)))
+        {
+            ngx_log_error(NGX_LOG_WARN, logs->task.bus->log, 0,
                           "another gateway has the URL \"%V\", so this one "
                           "gets no notices; give each its own in "
                           "\"rivet_node\"",
@@ -71,20 +95,25 @@ ngx_rivet_peers_replace(ngx_rivet_log_t *log)
 void
 ngx_rivet_peers_learn(ngx_rivet_log_t *log, ngx_rivet_contact_t *contact)
 {
-    ngx_str_t  url = ngx_rivet_name_text(&contact->url);
-    ngx_flag_t moved = !ngx_rivet_name_is(&log->state.contact.url, &url);
+    ngx_str_t        url = ngx_rivet_name_text(&contact->url);
+    ngx_rivet_name_t old = log->state.contact.url;
 
     log->state.contact = *contact;
 
-    if (moved && url.len) {
-        log->state.peer.replaced = 0;
+    ngx_rivet_peers_assign(log, &contact->url);
+
+    if (ngx_rivet_name_is(&old, &url)) {
+        return;
+    }
+
+    ngx_rivet_peers_assign(log, &old);
+
+    if (url.len) {
         log->state.peer.silent = 0;
 
         /* gateways that start together cannot tell each other of it */
 
         log->state.noticed = ngx_max(log->state.noticed, 1);
-
-        ngx_rivet_peers_replace(log);
     }
 }
 
