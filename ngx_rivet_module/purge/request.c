@@ -159,6 +159,18 @@ ngx_rivet_purge_words_or_pattern(ngx_rivet_purge_request_t *req,
 }
 
 
+/* Tags here are often URLs, so no other sign makes a pattern of them. */
+static ngx_int_t
+ngx_rivet_purge_words_or_branches(ngx_rivet_purge_request_t *req,
+                                  const ngx_str_t           *value)
+{
+    return ngx_rivet_pattern_has(value, "|")
+                   || (value->len && value->data[0] == '(')
+               ? ngx_rivet_purge_words_or_pattern(req, value)
+               : ngx_rivet_purge_words(req, value);
+}
+
+
 static ngx_int_t
 ngx_rivet_purge_path_pattern(ngx_rivet_purge_request_t *req,
                              const ngx_str_t           *value)
@@ -213,10 +225,10 @@ static const struct {
     const char               *name;
     ngx_rivet_purge_header_pt read;
 } ngx_rivet_purge_headers[] = {
-    { "cache-tag", ngx_rivet_purge_words },
-    { "surrogate-key", ngx_rivet_purge_words },
-    { "xkey", ngx_rivet_purge_words },
-    { "xkey-purge", ngx_rivet_purge_words },
+    { "cache-tag", ngx_rivet_purge_words_or_branches },
+    { "surrogate-key", ngx_rivet_purge_words_or_branches },
+    { "xkey", ngx_rivet_purge_words_or_branches },
+    { "xkey-purge", ngx_rivet_purge_words_or_branches },
     { "xkey-softpurge", ngx_rivet_purge_soft_words },
     { "cache-groups", ngx_rivet_purge_groups },
     { "cache-group-invalidation", ngx_rivet_purge_groups },
@@ -358,7 +370,8 @@ ngx_rivet_purge_read_path(ngx_rivet_purge_request_t *req, ngx_str_t *path)
         ngx_rivet_pattern_prefix(path, req->regex, path);
 
     } else {
-        return 0;
+        /* a decoded path may end in spaces, which have been trimmed */
+        return req->url.data[req->url.len - 1] <= ' ';
     }
 
     return 1;

@@ -54,6 +54,7 @@ for (const [method, target, gone, kept] of [
   ['GET', '/purge/m?n', '/m', '/mn'],
   ['GET', '/purge/o*', '/op', '/p'],
   ['GET', '/purge/q%2541%3F%FF', '/q%2541%3F%ff', '/q'],
+  ['GET', '/purge/s%20', '/s%20', '/t'],
   ['GET', '/by-arg?url=http://127.0.0.1?x', '/', '/n'],
   ['POST', '/by-arg?url=/r%20s', '/r%20s', '/r'],
 ]) {
