@@ -71,6 +71,22 @@ test('an edge does not keep what a shield serves after a soft purge', async (t) 
   assert.notEqual((await edge.get('/a')).text, old);
 });
 
+test('an edge does not keep the status of an error that a shield serves after a soft purge', async (t) => {
+  const { site, shields: [{ gateway: shield }], edge } = await startTiers(t);
+  await edge.reload({
+    server: `${edge.options.server}
+      location /new   { proxy_pass ${shield.url}; proxy_intercept_errors on; error_page 404 @sorry; }
+      location @sorry { return 404 sorry; }`,
+  });
+  site.page('/new', { 'cache-control': 'max-age=3600' }, (seen, res) => void res.writeHead(404).end());
+  await until(async () => cacheStatus(await shield.get('/new')) === 'HIT');
+  site.page('/new', {}, (seen, res) => void res.writeHead(503).end());
+  await site.purge({ urls: ['/new'], soft: true });
+  for (let i = 0; i < 3; i++) await until(async () => (await edge.get('/new')).text === 'sorry');
+  site.page('/new', {});
+  assert.equal((await edge.get('/new')).status, 200);
+});
+
 /** One gateway with /a and /b in its cache. Its store is a directory, whose polls are quick on a busy machine too. */
 async function startCached(t, timing) {
   const lab = await createLab(t);

@@ -305,10 +305,10 @@ ngx_http_rivet_cache_check_fresh(ngx_http_request_t         *r,
         ngx_http_rivet_header_in(&u->headers_in.headers, NGX_HTTP_RIVET_STALE)
         != NULL;
 
-    /* of such an error nginx keeps the status alone, and no tags */
+    /* nginx keeps its status alone, with no tags, and no filter sees it */
 
     if (ngx_http_rivet_caches_status_only(r)
-        && ngx_http_rivet_tags_hash(r, ctx->table))
+        && (ctx->stale || ngx_http_rivet_tags_hash(r, ctx->table)))
     {
         u->cacheable = 0;
     }
