@@ -109,6 +109,25 @@ async function startCached(t, timing) {
 
 const purged = (value) => ({ headers: { 'x-rivet-purged': value } });
 
+test('a shield that lags fetches every slice anew', async (t) => {
+  const { site, shields: [{ gateway: shield, store }] } = await startTiers(t);
+  await shield.reload({
+    server: `${shield.options.server}
+      location /sliced {
+        slice 1; proxy_cache_key $uri$slice_range; proxy_set_header Range $slice_range;
+        proxy_pass http://${site.origin.address};
+      }`,
+  });
+  const serve = (letter) => site.page('/sliced', {}, (seen, res) => {
+    res.writeHead(206, { 'content-range': `${seen.headers.range.replace('=', ' ')}/3` }).end(letter);
+  });
+  serve('a');
+  await until(async () => cacheStatus(await shield.get('/sliced')) === 'HIT');
+  await store.down();
+  serve('b');
+  assert.equal((await shield.get('/sliced', purged('0'))).text, 'bbb');
+});
+
 describe('a visitor who sends the header', { concurrency: 2 }, () => {
   for (const [timing, pace] of [['', 1750], ['poll=10m', 3000]]) {
     test(`causes at most one poll in ${pace} ms, and does not get past the cache, with "${timing}"`, async (t) => {

@@ -22,12 +22,13 @@
 
 
 typedef struct {
-    ngx_http_upstream_t  *upstream;
-    ngx_http_rivet_ctx_t *actor;
-    ngx_http_cache_t     *cache;
-    ngx_rivet_history_t  *history;
-    ngx_rivet_table_t    *table; /* its hard one */
-    ngx_rivet_bus_t      *bus;
+    ngx_http_upstream_t   *upstream;
+    ngx_http_rivet_ctx_t  *actor;
+    ngx_http_cache_t      *cache;
+    ngx_rivet_history_t   *history;
+    ngx_rivet_table_t     *table; /* its hard one */
+    ngx_rivet_bus_t       *bus;
+    ngx_http_rivet_tier_t *tier;
 
     ngx_rivet_cached_t entry;
     u_char             suffix[NGX_HTTP_RIVET_SUFFIX_LEN];
@@ -129,7 +130,7 @@ ngx_http_rivet_cache_is_unusable(ngx_http_request_t         *r,
     return ngx_rivet_bus_is_blind(ctx->bus) || r->request_body_no_buffering
            || ctx->restarts >= NGX_HTTP_RIVET_RESTARTS
            || (ctx->actor && ctx->actor->websocket)
-           || ngx_http_rivet_tier_is_behind(r);
+           || ngx_http_rivet_tier_is_behind(ctx->tier);
 }
 
 
@@ -231,7 +232,7 @@ ngx_http_rivet_cache_tell_upstream(ngx_http_request_t         *r,
 
     age = ngx_rivet_text_format(
         r->pool, "%uL",
-        ngx_http_rivet_tier_is_behind(r) ? 0 : ngx_min(keyed, unkeyed));
+        ngx_http_rivet_tier_is_behind(ctx->tier) ? 0 : ngx_min(keyed, unkeyed));
 
     if (age.data == NULL
         || ngx_http_rivet_lend_header(r, NGX_HTTP_RIVET_PURGED, &age) != NGX_OK)
@@ -570,6 +571,11 @@ ngx_http_rivet_cache_prepare(ngx_http_request_t *r, ngx_http_rivet_ctx_t *actor)
 
     earlier = ngx_http_rivet_cache_ctx(r);
     ctx->restarts = earlier ? earlier->restarts : 0;
+
+    /* not looked up for each slice, as each adds to the cleanups */
+
+    earlier = ngx_http_rivet_cache_ctx(ngx_http_rivet_original(r));
+    ctx->tier = earlier ? earlier->tier : ngx_http_rivet_tier_find(r);
 
     ngx_http_set_ctx(r, ctx, ngx_http_rivet_purge_module);
 

@@ -18,11 +18,11 @@
 
 
 /* A request and its subrequests each have one, all with the same time. */
-typedef struct {
+struct ngx_http_rivet_tier_s {
     ngx_http_request_t *request;
     ngx_msec_t          purged; /* by our clock, or later */
     ngx_event_t         check;
-} ngx_http_rivet_tier_t;
+};
 
 
 #define ngx_http_rivet_tier_polled(r)                                          \
@@ -37,7 +37,7 @@ ngx_http_rivet_tier_end(void *data)
 
 
 /* It is among the cleanups, so that redirects and subrequests keep it. */
-static ngx_http_rivet_tier_t *
+ngx_http_rivet_tier_t *
 ngx_http_rivet_tier_find(ngx_http_request_t *r)
 {
     ngx_pool_cleanup_t *cln = r->pool->cleanup;
@@ -51,12 +51,12 @@ ngx_http_rivet_tier_find(ngx_http_request_t *r)
 
 
 ngx_flag_t
-ngx_http_rivet_tier_is_behind(ngx_http_request_t *r)
+ngx_http_rivet_tier_is_behind(ngx_http_rivet_tier_t *tier)
 {
-    ngx_http_rivet_tier_t *tier = ngx_http_rivet_tier_find(r);
-
     return tier
-           && ngx_rivet_after(ngx_http_rivet_tier_polled(r), tier->purged) <= 0;
+           && ngx_rivet_after(ngx_http_rivet_tier_polled(tier->request),
+                              tier->purged)
+                  <= 0;
 }
 
 
@@ -93,7 +93,7 @@ ngx_http_rivet_tier_wait(ngx_http_rivet_tier_t *tier)
 {
     ngx_http_request_t *r = tier->request;
 
-    if (!ngx_http_rivet_tier_is_behind(r)) {
+    if (!ngx_http_rivet_tier_is_behind(tier)) {
         return 0;
     }
 

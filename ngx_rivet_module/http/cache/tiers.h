@@ -17,10 +17,16 @@
 #define NGX_HTTP_RIVET_STALE "x-rivet-stale"
 
 
+typedef struct ngx_http_rivet_tier_s ngx_http_rivet_tier_t;
+
+
 /* For the precontent phase. Holds such a request until the next poll. */
 ngx_int_t ngx_http_rivet_tier_handler(ngx_http_request_t *r);
 
-/* May the sender of this request know of a purge that this gateway does not? */
-ngx_flag_t ngx_http_rivet_tier_is_behind(ngx_http_request_t *r);
+/* NULL without the header. It may look at every cleanup of the pool. */
+ngx_http_rivet_tier_t *ngx_http_rivet_tier_find(ngx_http_request_t *r);
+
+/* May the request's sender know of a purge that this gateway does not? */
+ngx_flag_t ngx_http_rivet_tier_is_behind(ngx_http_rivet_tier_t *tier);
 
 #endif
