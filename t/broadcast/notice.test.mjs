@@ -210,20 +210,20 @@ describe('notices', { concurrency: 3 }, () => {
   });
 
   test('peers follow a restart, a kill of the leader, and a reload that takes the URL away', async (t) => {
-    const [{ bucket }, a, b] = await cluster(t, ['a', 'b'], deaf);
+    const [{ bucket }, a, b, c] = await cluster(t, ['a', 'b', 'c'], deaf);
     await b.gateway.stop('SIGKILL');
     await b.start();
     await acquainted([a], [await b.joined()]);
-    assert.deepEqual(await publishAndWait(a, 1), { applied: ['b'], unconfirmed: [] });
+    assert.deepEqual(await publishAndWait(a, 1), { applied: ['b', 'c'], unconfirmed: [] });
     await a.gateway.kill(a.leader);
     await b.gateway.kill(b.leader);
-    assert.deepEqual(await publishAndWait(a, 2), { applied: ['b'], unconfirmed: [] });
-    await b.gateway.reload({ node: 'b' });
+    assert.deepEqual(await publishAndWait(a, 2), { applied: ['b', 'c'], unconfirmed: [] });
+    await c.gateway.reload({ node: 'c' });
     await until(async () => {
-      const { url, last } = await bucket.json(`heads/${b.log}`);
-      return !url && await a.position(b.log) === last;
+      const { url, last } = await bucket.json(`heads/${c.log}`);
+      return !url && await a.position(c.log) === last;
     });
-    assert.deepEqual(await publishAndWait(a, 3), { applied: [], unconfirmed: [] });
+    assert.deepEqual(await publishAndWait(a, 3), { applied: ['b'], unconfirmed: [] });
   });
 
   test('an idle peer outlasts "retain", and one that has gone is forgotten after it', async (t) => {
