@@ -2,8 +2,9 @@
 
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { startWorker } from '../../ngx_rivet_module/worker/lib/index.js';
 import { bearer, keyedId } from '../client/site.mjs';
-import { createLab, range, request, sleep, until } from '../lib/index.mjs';
+import { createLab, deferred, range, request, sleep, until } from '../lib/index.mjs';
 import { act, apiToken, asWorker, notes, record, site, startNode, untilNoted } from './cluster.mjs';
 
 const plain = (lab, gateways, lease = 10000) => startNode(
@@ -27,6 +28,49 @@ async function setUp(t, lease) {
 const socketTo = (gw, key) => gw.websocket(`/gateway/counter/?rvt-method=getOrCreate&rvt-key=${key}`, { headers: bearer });
 
 test('the library', { concurrency: 3 }, (t) => Promise.all([
+  t.test('drains for as long as actors keep stopping, and takes no grace from one that waits for its turn', async (t) => {
+    const lab = await createLab(t);
+    const api = await lab.worker('api', { record: false });
+    api.handler = ({ url }, res) => void (url.startsWith('/alarms/') ? res.flushHeaders() : res.end('{"actor": {"pool": "default"}, "parts": []}\n'));
+    const [stopping, asked, turnFreed] = range(3).map(deferred);
+    const saved = [];
+    const worker = await startWorker({
+      api: [`http://${api.address}/`],
+      listen: { host: '127.0.0.1', port: 0 },
+      leaseMs: 600000,
+      graceMs: 1000,
+      log() {},
+      start: (actor) => ({
+        async request({ url }, response) {
+          if (url === '/slow') {
+            asked.resolve();
+            await turnFreed.promise;
+            await sleep(50);
+          }
+          response.end('answered');
+        },
+        // The first turn is free after the grace period, and the last stop ends more than 20 seconds after that.
+        async stop() {
+          stopping.resolve();
+          await asked.promise;
+          await sleep(1100 + 80 * (actor.id % 256));
+          await actor.save({}).then(() => saved.push(actor.id)).finally(turnFreed.resolve);
+        },
+      }),
+    });
+    lab.defer(() => worker.drain());
+    const ask = (actor, path) => request(Number(worker.address.split(':')[1]), path, {
+      headers: { 'x-rivet-worker': worker.id, 'x-rivet-actor': actor, 'x-rivet-actor-generation': 1 },
+    }).then(({ text }) => text, ({ code }) => code);
+    for (const actor of range(257)) await ask(actor, '/');
+
+    const drained = worker.drain();
+    await stopping.promise;
+    const answer = await ask(256, '/slow');
+    await drained;
+    assert.deepEqual([answer, saved.length], ['answered', 257]);
+  }),
+
   t.test('keeps state across a release, wakes for an alarm, and starts a destroyed actor afresh', async (t) => {
     const { gw, output, worker } = await setUp(t);
     assert.deepEqual((await Promise.all(range(20).map(() => output('a', 'add')))).sort((x, y) => x - y), range(20).map((i) => i + 1));

@@ -162,7 +162,9 @@ export class Slot {
     if (optional && responses.some((response) => this.#responses.has(response))) return;
     this.#heir ??= heir;
     this.#retiring ||= retiring;
-    await inTurn(() => this.release('handover', optional ? undefined : deadline));
+    // It goes on serving until its turn, so that wait takes nothing from the grace period.
+    const grace = deadline - performance.now();
+    await inTurn(() => this.release('handover', optional ? undefined : performance.now() + grace));
   }
 
   /**

@@ -26,7 +26,7 @@ export const defaults = { name: 'worker', pool: 'default', leaseMs: 10000, grace
 const MAX_MESSAGE = 16 << 20;
 /** How long a request waits for a stopping actor before it is refused. */
 const STOP_WAIT = 1000;
-/** How long a drain waits for the actors to stop, after the grace period. */
+/** A drain gives up once no actor has stopped for this long, and the grace period. */
 const STOP_LIMIT = 20000;
 /** Longer than a gateway keeps an idle connection. */
 const LINGER = 5000;
@@ -117,7 +117,10 @@ class Worker {
     await this.#lease.drain();
     const handovers = new Limit(256);
     const all = [...this.#slots.values()].map((slot) => slot.handOver({ retiring: true, inTurn: (task) => handovers.run(task) }));
-    await atMost(this.#context.graceMs + STOP_LIMIT, Promise.all(all));
+    const stalled = new Signal();
+    const patience = setTimeout(stalled.fire, this.#context.graceMs + STOP_LIMIT);
+    await Promise.race([stalled.fired, Promise.all(all.map((stopped) => stopped.then(() => patience.refresh())))]);
+    clearTimeout(patience);
     this.#slots.forEach((slot) => slot.drop('lost', 'it did not stop in time'));
     this.#retired.fire();
     await this.#lease.retire();
