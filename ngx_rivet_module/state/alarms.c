@@ -2,7 +2,8 @@
  * Finds the entries that are due. Their names sort by time, so a pass lists
  * them up to the first that is not, and nothing is remembered of any one entry.
  * First tries and retries have passes of their own, so that alarms which nobody
- * clears delay no others. Only the leader makes passes.
+ * clears delay no others. Clean-ups, which come in crowds, are left to the
+ * retries. Only the leader makes passes.
  */
 
 #include "core/timer.h"
@@ -211,6 +212,10 @@ ngx_rivet_alarms_consider(ngx_rivet_passes_t *a, ngx_str_t *name)
     }
 
     ngx_rivet_retries.overdue = 1;
+
+    if (a == first && entry.version == 0) {
+        return NGX_OK;
+    }
 
     /* the first try, at the entry's own time, is no retry */
 

@@ -108,20 +108,23 @@ describe('an alarm', { concurrency: 3 }, () => {
     assert.deepEqual(new Set(pages), new Set([undefined, '-s']));
   });
 
-  test('is not held up by many that are being delivered again', async (t) => {
-    const { lab, proxy, gw, other } = await setUp(t);
-    await other.stop();
-    const stream = await listenAs(gw, 'w1');
-    const held = await moveTo(gw, 'a1', 'w1');
-    await inParallel(range(1000), 8, (i) => lab.bucket.put(entryKey(1, 1, `old${i}`), ''));
-    proxy.rule({ method: 'GET', key: /^state\/heads\/old/ }, { delay: 1000 });
-    const retried = () => proxy.count({ method: 'GET', key: /^state\/heads\/old/ });
-    await lab.publish('alarm.set', { alarm: 1 });
-    await until(retried);
-    await save(gw, 'a1', held, '', { alarm: Date.now() + 500 });
-    assert.equal((await nextNotice(stream)).actor, 'a1');
-    assert.ok(retried() < 1000, 'it came before the others were through');
-  });
+  for (const [others, version] of [['that are being delivered again', 1], ['clean-ups', 0]]) {
+    test(`is not held up by many ${others}`, async (t) => {
+      const { lab, proxy, gw, other } = await setUp(t);
+      await other.stop();
+      const stream = await listenAs(gw, 'w1');
+      const held = await moveTo(gw, 'a1', 'w1');
+      const time = version ? 1 : Date.now();
+      await inParallel(range(1000), 8, (i) => lab.bucket.put(entryKey(time, version, `old${i}`), ''));
+      proxy.rule({ method: 'GET', key: /^state\/heads\/old/ }, { delay: 1000 });
+      const retried = () => proxy.count({ method: 'GET', key: /^state\/heads\/old/ });
+      await lab.publish('alarm.set', { alarm: time });
+      await until(retried);
+      await save(gw, 'a1', held, '', { alarm: Date.now() + 500 });
+      assert.equal((await nextNotice(stream)).actor, 'a1');
+      assert.ok(retried() < 1000, 'it came before the others were through');
+    });
+  }
 
   test('that is far off makes an idle gateway list nothing between its half-minutes', async (t) => {
     const { proxy, gw } = await setUp(t, { http: `${stateSite().http} rivet_broadcast poll=250ms;` });

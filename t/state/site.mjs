@@ -50,11 +50,11 @@ export async function listenAs(gw, worker) {
 
 export const entryKey = (time, version, actor) => `alarms/${String(time).padStart(16, '0')}.${version}.${actor}`;
 
-/** Brings every pending clean-up forward to now, and waits until it is done. */
+/** Makes every pending clean-up long overdue, so that it is done at once, and waits until it is. */
 export async function runCleanups(lab) {
   const pending = (await lab.bucket.keys('alarms/')).filter((key) => key.split('.')[1] === '0');
   assert.ok(pending.length > 0, 'no clean-up is pending');
-  const time = Date.now();
+  const time = Date.now() - 3600000;
   for (const key of pending) {
     await lab.bucket.put(entryKey(time, 0, key.split('.')[2]), '');
     await lab.bucket.delete(key);
