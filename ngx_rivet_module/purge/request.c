@@ -159,15 +159,18 @@ ngx_rivet_purge_words_or_pattern(ngx_rivet_purge_request_t *req,
 }
 
 
-/* Tags here are often URLs, so no other sign makes a pattern of them. */
+/* Tags here are often URLs, so no other sign makes a pattern of them too. */
 static ngx_int_t
-ngx_rivet_purge_words_or_branches(ngx_rivet_purge_request_t *req,
-                                  const ngx_str_t           *value)
+ngx_rivet_purge_words_and_branches(ngx_rivet_purge_request_t *req,
+                                   const ngx_str_t           *value)
 {
-    return ngx_rivet_pattern_has(value, "|")
-                   || (value->len && value->data[0] == '(')
-               ? ngx_rivet_purge_words_or_pattern(req, value)
-               : ngx_rivet_purge_words(req, value);
+    ngx_int_t rc = ngx_rivet_purge_words(req, value);
+
+    return rc == NGX_OK
+                   && (value->data[0] == '('
+                       || ngx_rivet_pattern_has(value, "|"))
+               ? ngx_rivet_purge_tag_pattern(req, value)
+               : rc;
 }
 
 
@@ -225,10 +228,10 @@ static const struct {
     const char               *name;
     ngx_rivet_purge_header_pt read;
 } ngx_rivet_purge_headers[] = {
-    { "cache-tag", ngx_rivet_purge_words_or_branches },
-    { "surrogate-key", ngx_rivet_purge_words_or_branches },
-    { "xkey", ngx_rivet_purge_words_or_branches },
-    { "xkey-purge", ngx_rivet_purge_words_or_branches },
+    { "cache-tag", ngx_rivet_purge_words_and_branches },
+    { "surrogate-key", ngx_rivet_purge_words_and_branches },
+    { "xkey", ngx_rivet_purge_words_and_branches },
+    { "xkey-purge", ngx_rivet_purge_words_and_branches },
     { "xkey-softpurge", ngx_rivet_purge_soft_words },
     { "cache-groups", ngx_rivet_purge_groups },
     { "cache-group-invalidation", ngx_rivet_purge_groups },

@@ -94,6 +94,7 @@ for (const [client, header, values, method, headers] of [
   ['FOSHttpCache', 'Cache-Tag', ['x,a-1', 'b,x', 'a,x'], 'BAN', { ...fosBan, 'cache-tag': '(^|,)(a\\-1|b)(,|$)' }],
   ['FOSHttpCache 1', 'xkey', ['x a', 'a', 'x'], 'BAN', { ...fosBan, xkey: '(a)(,.+)?$' }],
   ['Drupal', 'Surrogate-Key', ['x node:1', 'node_list x', 'x'], 'BAN', { 'surrogate-key': 'node:1|node_list' }],
+  ['a tag in parentheses', 'Surrogate-Key', ['(none)', 'x (none)', 'x'], 'PURGE', { 'surrogate-key': '(none)' }],
   ['tags that are URLs', 'Surrogate-Key', ['/a?b=1', '/c(1)', '/a'], 'PURGE', { 'surrogate-key': '/a?b=1 /c(1)' }],
   ['RFC 9875', 'Cache-Groups', ['"x", "a"', '"b c";p=1', '"b", "x"'], 'PURGE', { 'cache-groups': '"a", "b c"' }],
   ['rivet_tag_headers', 'X-Labels', ['x a', 'b,x', 'x'], 'PURGE', { 'x-labels': 'a b' }],
