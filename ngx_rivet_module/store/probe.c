@@ -29,6 +29,9 @@
 #define NGX_RIVET_PROBE_PAUSE      200
 #define NGX_RIVET_PROBE_PAUSES_MAX 2500
 
+/* Writes wait so long for a race's losers, which a store may keep waiting. */
+#define NGX_RIVET_PROBE_LOSERS 1500
+
 /* A bad verdict lasts this long, since a store can be upgraded. */
 #define NGX_RIVET_PROBE_AGAIN 60000
 
@@ -319,6 +322,24 @@ ngx_rivet_probe_send(ngx_rivet_store_t *store)
 }
 
 
+/* A race that is still on can overturn this. */
+
+static void
+ngx_rivet_probe_accept(ngx_rivet_store_t *store)
+{
+    ngx_rivet_probe_conclude(store, store->probe->bare
+                                        ? NGX_RIVET_PROBE_BARE
+                                        : NGX_RIVET_PROBE_QUOTED);
+}
+
+
+static void
+ngx_rivet_probe_on_slow_race(ngx_event_t *ev)
+{
+    ngx_rivet_probe_accept(ev->data);
+}
+
+
 static void
 ngx_rivet_probe_on_race(ngx_rivet_op_t *op)
 {
@@ -330,19 +351,25 @@ ngx_rivet_probe_on_race(ngx_rivet_op_t *op)
         probe->written++;
     }
 
-    if (--probe->racing) {
-        return;
+    if (--probe->racing == 0) {
+        ngx_rivet_timer_stop(&probe->pause);
     }
 
     if (probe->written > 1) {
         ngx_rivet_probe_conclude(store, NGX_RIVET_PROBE_NOT_ATOMIC);
 
+    } else if (probe->racing) {
+        if (op->result == NGX_RIVET_STORE_OK) {
+            ngx_rivet_timer_init(&probe->pause, ngx_rivet_probe_on_slow_race,
+                                 store, store->log);
+            ngx_add_timer(&probe->pause, NGX_RIVET_PROBE_LOSERS);
+        }
+
     } else if (probe->written && probe->races++ < NGX_RIVET_PROBE_RACES) {
         ngx_rivet_probe_race(store);
 
     } else if (probe->written || op->result == NGX_RIVET_STORE_CONFLICT) {
-        ngx_rivet_probe_conclude(store, probe->bare ? NGX_RIVET_PROBE_BARE
-                                                    : NGX_RIVET_PROBE_QUOTED);
+        ngx_rivet_probe_accept(store);
 
     } else {
         ngx_rivet_probe_fail(probe, op->result, &op->reason);

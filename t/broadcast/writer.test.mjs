@@ -28,7 +28,7 @@ describe('writing the log', { concurrency: 4 }, () => {
     let answered = false;
     const published = node.publish('x').finally(() => { answered = true; });
     await head.reached();
-    // The first write is the test of the store's conditions, which takes seconds on SeaweedFS.
+    // The first write is the test of the store's conditions.
     assert.ok(node.proxy.find({ method: 'PUT' })[0].time - start < 5000);
     await node.polls(2);
     assert.equal(answered, false);

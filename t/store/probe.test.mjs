@@ -3,10 +3,11 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { s3Request } from '../lib/bucket.mjs';
-import { createLab, range, s3Error, sleep, until } from '../lib/index.mjs';
+import { createLab, deferred, range, s3Error, sleep, until } from '../lib/index.mjs';
 import { openStore } from './driver.mjs';
 
 const probe = { key: 'probes/conditions' };
+const racing = { key: 'probes/race', when: ({ headers }) => headers['if-match'] };
 
 /** A proxy for a store that sees the conditions as `change` leaves them, or that answers as it does. */
 async function storeThat(lab, change) {
@@ -80,15 +81,30 @@ describe('write conditions', { concurrency: 4 }, () => {
   test('a store that tests a condition, and writes a moment later, is refused', async (t) => {
     const lab = await createLab(t);
     const via = await lab.proxy();
-    const racing = { key: 'probes/race', when: ({ headers }) => headers['if-match'] };
-    const tested = [];
+    const [tested, written] = [[], []];
     via.rule(racing, async ({ key, headers, body }) => {
       const holds = (await lab.bucket.get(key)).etag === headers['if-match'];
       tested.push(holds);
       await until(() => tested.length >= 3);
-      return holds ? { status: 200, headers: { etag: await lab.bucket.put(key, body) } } : s3Error(412);
+      const reply = holds ? { status: 200, headers: { etag: await lab.bucket.put(key, body) } } : s3Error(412);
+      written.push(reply);
+      await until(() => written.length >= 3);
+      return reply;
     });
     await assertRefused(lab, await openStore(lab, { via }), 'ignores write conditions when writes race');
+  });
+
+  test('writes do not wait for the losers of a race, and stop if one of those wins after all', async (t) => {
+    const lab = await createLab(t);
+    const via = await lab.proxy();
+    const late = deferred();
+    const losers = via.rule({ ...racing, skip: 1 }, () => late.promise);
+    const store = await openStore(lab, { via, store: 'timeout=60s' });
+    assert.equal((await store.put('actors/a', 'x')).result, 'OK');
+    assert.deepEqual(losers.hits.map(({ status }) => status), [undefined, undefined]);
+
+    late.resolve({ status: 200, headers: { etag: '"another"' } });
+    await until(async () => /when writes race/.test((await store.put('actors/a', 'x')).reason));
   });
 
   test("an ETag that another gateway's check changes, as under SSE-KMS, is no verdict", async (t) => {
