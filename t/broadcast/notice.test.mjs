@@ -9,9 +9,18 @@ import { createLab, deferred, mutant, range, until, withMacros } from '../lib/in
 const deaf = { timing: 'poll=10m max_lag=off hint=off' };
 const objectReads = { method: 'GET', key: /^(heads|batches)\/./ };
 
+/** A gateway lists three times after it has joined, even a deaf one, and may greet the others with an empty batch. */
+function hasJoined({ proxy, log }) {
+  const [head] = proxy.find({ method: 'PUT', key: `heads/${log}` });
+  return proxy.count({ method: 'LIST', key: 'heads/', when: ({ time }) => time > head.time }) >= 3
+    && proxy.requests.every(({ status }) => status);
+}
+
 async function cluster(t, names, options) {
   const lab = await createLab(t);
-  return [lab, ...await startPeers(lab, names, options)];
+  const peers = await startPeers(lab, names, options);
+  if (options?.timing === deaf.timing) await until(() => peers.every(hasJoined));
+  return [lab, ...peers];
 }
 
 /** Publishes, and returns the names of the gateways that have and have not applied it. */
