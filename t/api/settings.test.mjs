@@ -161,16 +161,20 @@ describe('a setting', { concurrency: 3 }, () => {
 
   test('costs one read for an update, however many processes there are', async (t) => {
     const { lab, proxy, gw } = await start(t, 'first', { ...site('rivet_config $other other;'), processes: 4 });
+
+    // Returns the reads that came after the event's batch. An earlier one may bring the value too.
     const update = async (value) => {
       await lab.bucket.put('config/mode', value);
+      proxy.reset();
       await lab.publish('config.update', { names: ['mode'] });
+      const batch = await until(() => proxy.find({ key: /^batches\// })[0]);
+      const after = () => proxy.find({ key: /^config\//, when: ({ time }) => time > batch.time });
+      await until(() => after().length && after().every(({ status }) => status));
       await untilShown(gw, value);
+      return after().map(({ key }) => key);
     };
-    // The reads that follow the start may bring "second"; only an event brings "third".
     await update('second');
     await update('third');
-    proxy.reset();
-    await update('fourth');
-    assert.deepEqual(proxy.find({ key: /^config\// }).map(({ key }) => key), ['config/mode']);
+    assert.deepEqual(await update('fourth'), ['config/mode']);
   });
 });
